@@ -1,0 +1,18 @@
+/* What this process has been given to run on. */
+#ifndef RV_BASE_HOST_H
+#define RV_BASE_HOST_H
+
+#include <stdint.h>
+
+/* Cores in the affinity mask. */
+int rv_host_cores(void);
+
+int64_t rv_host_memory_bytes(void);
+
+/* CPU seconds used by all threads so far. */
+double rv_host_cpu_s(void);
+
+/* The most memory that has been resident. */
+int64_t rv_host_peak_bytes(void);
+
+#endif

@@ -1,0 +1,180 @@
+#include "base/inputs.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static rv_status add_file(rv_inputs *inputs, const char *path, const char *code, bool named,
+                          const struct stat *info, rv_error *err)
+{
+    if (inputs->n_files >= RV_MAX_FILES)
+        return rv_fail(err, RV_INPUT, "%s: more than %d input files. Split the job.", path,
+                       RV_MAX_FILES);
+    if (!rv_grow(&inputs->files, inputs->n_files, sizeof *inputs->files))
+        return rv_out_of_memory(err);
+    rv_input_file file = {strdup(path), "", named, info->st_size, info->st_dev, info->st_ino};
+    if (!file.path)
+        return rv_out_of_memory(err);
+    snprintf(file.code, sizeof file.code, "%s", code);
+    inputs->files[inputs->n_files++] = file;
+    return RV_OK;
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+static rv_status add_directory(rv_inputs *inputs, const char *directory, const char *code,
+                               rv_error *err)
+{
+    struct dirent **entries;
+    int n_entries = scandir(directory, &entries, is_visible, versionsort);
+    if (n_entries < 0)
+        return rv_fail(err, RV_INPUT, "%s: cannot list: %m. Check its permissions.", directory);
+
+    rv_status st = RV_OK;
+    for (int i = 0; i < n_entries; i++) {
+        char *path = rv_format("%s%s%s", directory, rv_ends_with(directory, "/") ? "" : "/",
+                               entries[i]->d_name);
+        struct stat info;
+        if (!path)
+            st = rv_out_of_memory(err);
+        else if (st == RV_OK && stat(path, &info) == 0 && S_ISREG(info.st_mode))
+            st = add_file(inputs, path, code, false, &info, err);
+        free(path);
+        free(entries[i]);
+    }
+    free(entries);
+    return st;
+}
+
+/* The length of the CODE in "CODE=FILE", or 0. */
+static size_t code_length(const char *name)
+{
+    size_t length =
+        strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-");
+    return name[length] == '=' && length <= RV_MAX_CODE ? length : 0;
+}
+
+static rv_status add_name(rv_inputs *inputs, const char *name, rv_error *err)
+{
+    char code[RV_MAX_CODE + 1] = "";
+    struct stat info;
+    size_t length = code_length(name);
+    if (length > 0 && stat(name, &info) != 0) {
+        memcpy(code, name, length);
+        name += length + 1;
+    }
+    if (stat(name, &info) != 0)
+        return rv_fail(err, RV_INPUT, "%s: %m. Check the name.", name);
+    if (S_ISDIR(info.st_mode))
+        return add_directory(inputs, name, code, err);
+    if (!S_ISREG(info.st_mode))
+        return rv_fail(err, RV_INPUT, "%s: not a regular file. Save the stream to disk first.",
+                       name);
+    return add_file(inputs, name, code, true, &info, err);
+}
+
+/* The name on a line of a list, or NULL if the line is blank or a comment. */
+static char *name_on_line(char *line)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (strncmp(line, byte_order_mark, 3) == 0)
+        line += 3;
+    line[strcspn(line, "\r\n")] = '\0';
+
+    struct stat info;
+    if (*line != '#' && stat(line, &info) == 0)
+        return line; /* an exact name wins over any tidying */
+    for (char *c = line; *c; c++)
+        if (*c == '#' && (c == line || c[-1] == ' ' || c[-1] == '\t'))
+            c[0] = c[1] = '\0';
+    line = rv_trim(line);
+    size_t length = strlen(line);
+    if (length > 1 && (*line == '"' || *line == '\'') && line[length - 1] == *line) {
+        line[length - 1] = '\0';
+        line++;
+    }
+    return *line ? line : NULL;
+}
+
+/* Reads a line that ends in LF, CRLF or CR. Returns its length, which is `size` if it is too
+ * long or is not text, or -1 at the end of the file. */
+static int read_line(FILE *list, char *line, int size)
+{
+    int length = 0, c;
+    while ((c = getc(list)) != EOF && c != '\n' && c != '\r') {
+        if (c == '\0' || length == size - 2)
+            return size;
+        line[length++] = (char)c;
+    }
+    if (c == '\r' && (c = getc(list)) != '\n' && c != EOF)
+        ungetc(c, list);
+    line[length] = line[length + 1] = '\0';
+    return length == 0 && c == EOF ? -1 : length;
+}
+
+static rv_status add_list(rv_inputs *inputs, const char *path, rv_error *err)
+{
+    FILE *list = fopen(path, "re");
+    if (!list)
+        return rv_fail(err, RV_INPUT, "%s: cannot open this list: %m. Check the name.", path);
+
+    rv_status st = RV_OK;
+    char line[PATH_MAX + 2];
+    int length;
+    for (long n = 1; st == RV_OK && (length = read_line(list, line, sizeof line)) >= 0; n++) {
+        if (length == sizeof line) {
+            st = rv_fail(err, RV_INPUT,
+                         "%s, line %ld: not a file name. A list is UTF-8 text with one name a "
+                         "line.",
+                         path, n);
+            break;
+        }
+        const char *name = name_on_line(line);
+        rv_error cause;
+        if (name && (st = add_name(inputs, name, &cause)) != RV_OK)
+            rv_error_set(err, "%s, line %ld: %.1500s Lines that are not names must start with #.",
+                         path, n, cause.text);
+    }
+    if (st == RV_OK && ferror(list))
+        st = rv_fail(err, RV_INPUT, "%s: cannot read this list: %m. Name a text file.", path);
+    fclose(list);
+    return st;
+}
+
+rv_status rv_inputs_add(rv_inputs *inputs, const char *argument, rv_error *err)
+{
+    size_t before = inputs->n_files;
+    RV_TRY(argument[0] == '@' ? add_list(inputs, argument + 1, err)
+                              : add_name(inputs, argument, err));
+    if (inputs->n_files == before)
+        return rv_fail(err, RV_INPUT, "%s: holds no files. Check the name.", argument);
+    return RV_OK;
+}
+
+bool rv_inputs_hold(const rv_inputs *inputs, const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return false;
+    for (size_t i = 0; i < inputs->n_files; i++)
+        if (inputs->files[i].device == info.st_dev && inputs->files[i].inode == info.st_ino)
+            return true;
+    return false;
+}
+
+void rv_inputs_free(rv_inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->n_files; i++)
+        free(inputs->files[i].path);
+    free(inputs->files);
+    *inputs = (rv_inputs){0};
+}

@@ -1,0 +1,35 @@
+/* Turns the INPUT arguments of a command into a list of files. */
+#ifndef RV_BASE_INPUTS_H
+#define RV_BASE_INPUTS_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { RV_MAX_FILES = 1 << 22, RV_MAX_CODE = 16 };
+
+typedef struct {
+    char *path;
+    char code[RV_MAX_CODE + 1]; /* the station of CODE=FILE, or "" */
+    bool named;                 /* by the user, rather than found in a directory */
+    int64_t size;
+    uint64_t device, inode;
+} rv_input_file;
+
+typedef struct {
+    rv_input_file *files;
+    size_t n_files;
+} rv_inputs;
+
+/* Adds a file, the files directly in a directory (in natural order), either of those after
+ * "CODE=", or every line of "@LIST". Start from a zeroed `inputs`. */
+rv_status rv_inputs_add(rv_inputs *inputs, const char *argument, rv_error *err);
+
+/* True if `path` is one of the files, under any name. */
+bool rv_inputs_hold(const rv_inputs *inputs, const char *path);
+
+void rv_inputs_free(rv_inputs *inputs);
+
+#endif

@@ -1,0 +1,52 @@
+/* Output that has its final name only when complete and flushed.
+ *
+ * Until then it is NAME.partial, under a lock. A partial file that a killed run left behind is
+ * replaced; one that a live run holds is an error. */
+#ifndef RV_BASE_OUTFILE_H
+#define RV_BASE_OUTFILE_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    char *path;
+    char *partial_path; /* NULL once committed */
+    int fd;
+    bool overwrite;
+} rv_outfile;
+
+/* Whether `path` could be created, without touching anything. */
+rv_status rv_outfile_check(const char *path, bool overwrite, rv_error *err);
+
+/* Fails if the file system that will hold `path` has less than `bytes` free. */
+rv_status rv_outfile_check_space(const char *path, double bytes, rv_error *err);
+
+/* Creates the directory and its parents where they are absent. */
+rv_status rv_make_directory(const char *path, rv_error *err);
+
+rv_status rv_outfile_open(rv_outfile **out, const char *path, bool overwrite, rv_error *err);
+
+/* Any thread may write. Large writes start on their way to the disk at once. */
+rv_status rv_outfile_write(rv_outfile *f, const void *data, size_t bytes, int64_t offset,
+                           rv_error *err);
+
+/* Starts writing dirty pages to the disk, for writers that go through a library. */
+void rv_outfile_write_behind(rv_outfile *f);
+
+/* The error for a failed write, from errno. */
+rv_status rv_outfile_failed(const rv_outfile *f, rv_error *err);
+
+/* Flushes all of the files, and only then gives each its final name. */
+rv_status rv_outfile_commit(rv_outfile *const *files, int n_files, rv_error *err);
+
+/* Accepts NULL. Removes a file that was not committed. */
+void rv_outfile_free(rv_outfile *f);
+
+/* Opens, writes and commits a small file. */
+rv_status rv_outfile_put(const char *path, bool overwrite, const void *data, size_t bytes,
+                         rv_error *err);
+
+#endif

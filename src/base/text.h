@@ -1,0 +1,28 @@
+/* Small string helpers. */
+#ifndef RV_BASE_TEXT_H
+#define RV_BASE_TEXT_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A new formatted string, or NULL without memory. */
+char *rv_format(const char *format, ...) RV_PRINTF(1, 2);
+
+/* A new copy of `text` with every byte outside printable ASCII written as \xNN, or NULL. */
+char *rv_printable(const char *text);
+
+/* Appends to the string in `buffer`, ending it with "..." once it is full. */
+void rv_append(char *buffer, size_t size, const char *format, ...) RV_PRINTF(3, 4);
+
+/* Cuts white space off both ends, in place. */
+char *rv_trim(char *text);
+
+/* Ignores letter case. */
+bool rv_ends_with(const char *text, const char *suffix);
+
+/* The part of `path` after its last slash. */
+const char *rv_base_name(const char *path);
+
+#endif

@@ -1,0 +1,199 @@
+#include "base/units.h"
+
+#include "base/arith.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    rv_unit unit;
+    bool in_labels;
+    double factor;
+    const char *spellings; /* each ends in a space; labels use the first */
+} unit_row;
+
+/* Ascending within a unit. */
+static const unit_row unit_rows[] = {
+    {RV_SECONDS, true, 1e-9, "ns nsec nanosecond nanoseconds "},
+    {RV_SECONDS, true, 1e-6, "us usec \xc2\xb5s \xce\xbcs microsecond microseconds "},
+    {RV_SECONDS, true, 1e-3, "ms msec millisecond milliseconds "},
+    {RV_SECONDS, true, 1, "s sec secs second seconds "},
+    {RV_SECONDS, false, 60, "min m mins minute minutes "},
+    {RV_SECONDS, false, 3600, "h hr hrs hour hours "},
+    {RV_HERTZ, true, 1, "Hz hertz sps s/s "},
+    {RV_HERTZ, true, 1e3, "kHz kilohertz ksps ks/s "},
+    {RV_HERTZ, true, 1e6, "MHz megahertz msps ms/s ms/sec "},
+    {RV_HERTZ, true, 1e9, "GHz gigahertz gsps gs/s "},
+    {RV_BYTES, true, 1, "B byte bytes "},
+    {RV_BYTES, false, 1e3, "kB "},
+    {RV_BYTES, true, 0x1p10, "KiB k "}, /* bare letters are binary, as in Slurm */
+    {RV_BYTES, false, 1e6, "MB "},
+    {RV_BYTES, true, 0x1p20, "MiB m "},
+    {RV_BYTES, false, 1e9, "GB "},
+    {RV_BYTES, true, 0x1p30, "GiB g "},
+    {RV_BYTES, false, 1e12, "TB "},
+    {RV_BYTES, true, 0x1p40, "TiB t "},
+};
+
+static const char *const examples[] = {
+    [RV_SECONDS] = "50ms, 2s or 1.5h",
+    [RV_HERTZ] = "40kHz or 32MHz",
+    [RV_BYTES] = "512MiB or 2GiB",
+};
+
+static const char *skip_space(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+static bool is_spelt(const unit_row *row, const char *word, size_t length)
+{
+    for (const char *s = row->spellings; *s; s += strcspn(s, " ") + 1)
+        if (strcspn(s, " ") == length && strncasecmp(s, word, length) == 0)
+            return true;
+    return false;
+}
+
+rv_status rv_parse_quantity(const char *what, const char *text, rv_unit unit, double *value,
+                            rv_error *err)
+{
+    char *end;
+    double number = strtod(text, &end);
+    const char *word = skip_space(end);
+    size_t length = strcspn(word, " \t\r\n");
+
+    if (end != text && number >= 0 && !*skip_space(word + length)) {
+        for (int i = 0; i < RV_COUNT(unit_rows); i++) {
+            const unit_row *row = &unit_rows[i];
+            bool fits = is_spelt(row, word, length) || (number == 0 && length == 0);
+            if (row->unit == unit && fits && isfinite(number * row->factor)) {
+                /* Dividing by 1000 rounds correctly where multiplying by 0.001 does not. */
+                *value = row->factor < 1 ? number / round(1 / row->factor) : number * row->factor;
+                return RV_OK;
+            }
+        }
+    }
+    return rv_fail(err, RV_USAGE, "%s '%s': expected a positive number with its unit, such as %s.",
+                   what, text, examples[unit]);
+}
+
+rv_status rv_parse_integer(const char *what, const char *text, int64_t low, int64_t high,
+                           int64_t *value, rv_error *err)
+{
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    if (end == text || *skip_space(end) || errno || number < low || number > high)
+        return rv_fail(err, RV_USAGE,
+                       "%s '%s': expected a whole number from %" PRId64 " to %" PRId64 ".", what,
+                       text, low, high);
+    *value = number;
+    return RV_OK;
+}
+
+/* Reads "12.5" or "12:30:00" (also 12h30m00s, 12d30m00s and 12 30 00) up to `stop`. */
+static bool parse_angle(const char *text, char stop, double *value, bool *sexagesimal)
+{
+    text = skip_space(text);
+    double sign = *text == '-' ? -1 : 1;
+    text += *text == '-' || *text == '+';
+
+    double sum = 0;
+    int n_parts = 0;
+    bool in_hours = false;
+    for (; n_parts < 3 && (isdigit((unsigned char)*text) || *text == '.'); n_parts++) {
+        char *end;
+        double part = strtod(text, &end);
+        if (end == text || (n_parts > 0 && part >= 60))
+            return false;
+        sum += part / pow(60, n_parts);
+        in_hours |= tolower((unsigned char)*end) == 'h';
+        text = end + strspn(end, ":hdmsHDMS'\" ");
+    }
+    *value = sign * sum;
+    *sexagesimal = n_parts > 1 || in_hours;
+    return n_parts > 0 && *text == stop;
+}
+
+rv_status rv_parse_direction(const char *what, const char *text, double *ra_rad, double *dec_rad,
+                             rv_error *err)
+{
+    const char *comma = strchr(text, ',');
+    double ra, dec;
+    bool ra_in_hours, unused;
+    if (comma && parse_angle(text, ',', &ra, &ra_in_hours) &&
+        parse_angle(comma + 1, '\0', &dec, &unused)) {
+        ra *= ra_in_hours ? 15 : 1;
+        if (fabs(ra) <= 360 && fabs(dec) <= 90) {
+            *ra_rad = ra * M_PI / 180;
+            *dec_rad = dec * M_PI / 180;
+            return RV_OK;
+        }
+    }
+    return rv_fail(err, RV_USAGE,
+                   "%s '%s': expected RA,DEC in degrees (83.63,22.01) or sexagesimal "
+                   "(05:34:32,+22:00:52).",
+                   what, text);
+}
+
+rv_status rv_parse_list(const char *what, const char *text,
+                        rv_status (*take)(void *context, const char *item, rv_error *err),
+                        void *context, rv_error *err)
+{
+    static const char separators[] = ", \t\r\n";
+    char *copy = strdup(text), *rest;
+    if (!copy)
+        return rv_out_of_memory(err);
+    char *item = strtok_r(copy, separators, &rest);
+    rv_status st = item ? RV_OK : rv_fail(err, RV_USAGE, "%s: the list is empty.", what);
+    for (; item && st == RV_OK; item = strtok_r(NULL, separators, &rest))
+        st = take(context, item, err);
+    free(copy);
+    return st;
+}
+
+static const char *parse_digits(const char *text, int *value)
+{
+    size_t n_digits = strspn(text, "0123456789");
+    if (n_digits == 0 || n_digits > 9)
+        return NULL;
+    *value = (int)strtol(text, NULL, 10);
+    return text + n_digits;
+}
+
+bool rv_parse_range(const char *item, int *first, int *last)
+{
+    const char *rest = parse_digits(item, first);
+    if (!rest)
+        return false;
+    *last = *first;
+    if (*rest == '-' || *rest == ':')
+        rest = parse_digits(rest + 1, last);
+    else if (strncmp(rest, "..", 2) == 0)
+        rest = parse_digits(rest + 2, last);
+    return rest && !*rest && *first <= *last;
+}
+
+rv_label rv_quantity_label(double value, rv_unit unit)
+{
+    const unit_row *best = NULL;
+    for (int i = 0; i < RV_COUNT(unit_rows); i++) {
+        const unit_row *row = &unit_rows[i];
+        double size = value == 0 ? 1 : fabs(value);
+        if (row->unit == unit && row->in_labels && (!best || size >= row->factor))
+            best = row;
+    }
+    rv_label label = {"?"};
+    if (best)
+        snprintf(label.text, sizeof label.text, "%.*g %.*s", unit == RV_BYTES ? 4 : 9,
+                 value / best->factor, (int)strcspn(best->spellings, " "), best->spellings);
+    return label;
+}

@@ -1,0 +1,40 @@
+/* Quantities as people type and read them. */
+#ifndef RV_BASE_UNITS_H
+#define RV_BASE_UNITS_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum { RV_SECONDS, RV_HERTZ, RV_BYTES } rv_unit;
+
+/* Parses a finite, non-negative number with a unit, such as "50ms" or "40 kHz", into the base
+ * unit. Letter case is ignored. `what` names the option in the message. */
+rv_status rv_parse_quantity(const char *what, const char *text, rv_unit unit, double *value,
+                            rv_error *err);
+
+rv_status rv_parse_integer(const char *what, const char *text, int64_t low, int64_t high,
+                           int64_t *value, rv_error *err);
+
+/* Parses "RA,DEC": both in degrees, or sexagesimal with RA in hours. Gives radians. */
+rv_status rv_parse_direction(const char *what, const char *text, double *ra_rad, double *dec_rad,
+                             rv_error *err);
+
+/* Calls `take` with each item of a list separated by commas or white space. */
+rv_status rv_parse_list(const char *what, const char *text,
+                        rv_status (*take)(void *context, const char *item, rv_error *err),
+                        void *context, rv_error *err);
+
+/* True if `item` is a whole number, or two joined by "-", ".." or ":" in rising order. */
+bool rv_parse_range(const char *item, int *first, int *last);
+
+typedef struct {
+    char text[40];
+} rv_label;
+
+/* "40 kHz", "1.25 ms", "161 MiB". Parsing the label of a duration or frequency gives it back to
+ * nine digits. */
+rv_label rv_quantity_label(double value, rv_unit unit);
+
+#endif

@@ -1,0 +1,44 @@
+/* The axes of a set of visibilities: which antennas, channels and integrations it has. */
+#ifndef RV_OBS_AXES_H
+#define RV_OBS_AXES_H
+
+#include "obs/obs.h"
+
+typedef struct {
+    const rv_obs *obs;
+
+    int n_antennas, n_bands;
+    int *antennas, *bands; /* ascending indices into `obs` */
+
+    int spectrum_samples; /* samples that make one spectrum: the FFT's length, or 1 */
+    int native_chans;     /* in a band, before averaging */
+    double native_width_hz;
+    int average;
+    int n_chans; /* in a band, after averaging; the last may hold fewer than `average` */
+
+    /* Step k of the time grid starts at sample origin + k * n_spectra * spectrum_samples. The
+     * integrations are the steps in `steps`, which leaves out pauses in the recording. */
+    int64_t origin, n_spectra;
+    rv_span *steps;
+    int n_step_runs;
+    int64_t n_integrations;
+} rv_axes;
+
+/* Inputs are numbered antenna * n_pols + polarisation, over the selected antennas. */
+int rv_axes_n_inputs(const rv_axes *axes);
+const rv_input *rv_axes_input(const rv_axes *axes, int input);
+const rv_antenna *rv_axes_antenna(const rv_axes *axes, int antenna);
+
+/* The samples of a whole integration, which may run past the end of the data. */
+rv_span rv_axes_samples(const rv_axes *axes, int64_t integration);
+double rv_axes_integration_s(const rv_axes *axes);
+
+/* The native channels in channel `chan` of a band. */
+int rv_axes_chan_natives(const rv_axes *axes, int chan);
+
+/* Where the sky frequency is unknown, the bands are laid side by side from zero. */
+double rv_axes_chan_centre_hz(const rv_axes *axes, int band, int chan);
+
+void rv_axes_free(rv_axes *axes);
+
+#endif

@@ -1,0 +1,101 @@
+/* The observation: what any reader says about its data, in terms that suit every telescope.
+ * A real number that the data do not give is NaN. */
+#ifndef RV_OBS_OBS_H
+#define RV_OBS_OBS_H
+
+#include "base/time.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    RV_MAX_INPUTS = 4096,
+    RV_MAX_CHANS = 1 << 20, /* in a band */
+    RV_MAX_GAP_S = 60,      /* a longer gap is a pause in the recording, and is not filled */
+};
+
+typedef struct {
+    double latitude_rad, longitude_rad, height_m; /* WGS84 */
+} rv_site;
+
+typedef struct {
+    char name[48];
+    int number;      /* distinct, and stable between observations where the telescope has one */
+    double enu_m[3]; /* east, north and up from the site */
+    bool flagged;
+} rv_antenna;
+
+/* One polarisation of one antenna. */
+typedef struct {
+    int position;   /* its place in a block */
+    int loss_group; /* inputs of one group always lose the same samples */
+    double cable_m; /* electrical length */
+} rv_input;
+
+typedef struct {
+    int id;
+    double first_hz; /* centre of the first channel, or zero frequency of a lone channel */
+} rv_band;
+
+/* How one component of a sample is stored. The real part lies in the lower bits. */
+typedef struct {
+    int bits; /* 1, 2, 4 or 8 */
+    bool is_complex;
+    float levels[256]; /* by code */
+} rv_coding;
+
+typedef struct {
+    const char *format;
+    const char *telescope;
+    int64_t id; /* the telescope's own number for the observation, or 0 */
+    rv_site site;
+    double dut1_s;
+    const char *mount;        /* in pyuvdata's words */
+    double feed_angle_rad[2]; /* of X and Y, from north through east */
+
+    /* What to ask the user for when positions or frequencies are unknown; NULL when known. */
+    const char *sky_remedy;
+    const char *metadata_path; /* the file that described the array, or NULL */
+
+    int n_antennas, n_pols, n_loss_groups;
+    rv_antenna *antennas; /* in output order */
+    rv_input *inputs;     /* [antenna][polarisation], X before Y */
+
+    int n_bands, n_chans; /* channels in each band */
+    rv_band *bands;       /* in ascending order */
+    double chan_width_hz;
+    bool bands_interleaved; /* one read gives every band */
+    bool can_channelise;    /* a band is a single stream of samples, for an FFT to divide */
+
+    rv_coding coding;
+    rv_clock clock;
+    int n_spans;
+    rv_span *spans; /* the stretches of time between pauses, ascending */
+} rv_obs;
+
+/* Allocates the arrays of a zeroed `obs` and marks every physical quantity unknown. */
+rv_status rv_obs_init(rv_obs *obs, int n_antennas, int n_pols, int n_bands, rv_error *err);
+
+/* Adds samples that were recorded, in ascending order of `first`. Needs the clock. */
+rv_status rv_obs_add_span(rv_obs *obs, rv_span span, rv_error *err);
+
+/* From the first sample to the last, pauses included. */
+rv_span rv_obs_extent(const rv_obs *obs);
+
+void rv_obs_free(rv_obs *obs);
+
+/* If every code has the level of the two's-complement number `code ^ flip`, gives `flip`
+ * repeated through a byte. Otherwise gives -1. */
+int rv_coding_flip(const rv_coding *coding);
+
+bool rv_coding_is_integer(const rv_coding *coding);
+
+void rv_coding_set_twos_complement(rv_coding *coding);
+
+/* Bits in one real or complex sample. */
+static inline int rv_coding_sample_bits(const rv_coding *coding)
+{
+    return coding->bits * (coding->is_complex ? 2 : 1);
+}
+
+#endif

@@ -1,0 +1,99 @@
+/* A sink takes finished tiles of visibilities. Each output format implements one.
+ *
+ * A sink states the order, sign and type that its format stores. Tiles are made in that layout
+ * straight from the sums, so that no value is moved twice. */
+#ifndef RV_OBS_SINK_H
+#define RV_OBS_SINK_H
+
+#include "base/inputs.h"
+#include "base/notes.h"
+#include "obs/axes.h"
+#include "obs/block.h"
+
+/* The sum of v[a] * conj(v[b]) over two inputs of the axes. Swapping them conjugates it. */
+typedef struct {
+    uint16_t a, b;
+} rv_product;
+
+typedef struct {
+    int n_rows, row_products;
+    rv_product *products; /* [row][product], owned by the sink */
+    bool is_double, big_endian;
+    double scale; /* unless raw, a value is scale * sum / number of valid samples */
+} rv_layout;
+
+/* Some integrations of some channels. Channels are numbered through the selected bands. */
+typedef struct {
+    int64_t first_integration;
+    int n_integrations; /* fewer than the output's tile_integrations only at the end */
+    int first_chan;
+    void *values;   /* complex, [tile_integrations][row][tile_chans][product], zero past the end */
+    float *weights; /* the valid fraction of each value, or NULL if they are all 1 */
+} rv_tile;
+
+typedef struct {
+    const char *path;
+    const rv_axes *axes;
+    int tile_integrations;
+    int tile_chans; /* divides the channels of a band, or is a whole number of bands */
+    bool raw, is_double, overwrite;
+    const rv_inputs *inputs; /* never to be replaced */
+    const json_t *provenance;
+} rv_output;
+
+/* What a run lost, in samples of one input and one input channel. */
+typedef struct {
+    double total, lost[RV_N_LOSS_CAUSES];
+} rv_tally;
+
+typedef struct rv_sink rv_sink;
+
+typedef struct {
+    /* Creates the files under temporary names. */
+    rv_status (*open)(rv_sink *sink, rv_error *err);
+
+    /* Any thread may write any tile, once. */
+    rv_status (*write)(rv_sink *sink, const rv_tile *tile, rv_error *err);
+
+    /* Records the losses, flushes, and gives the files their names. */
+    rv_status (*commit)(rv_sink *sink, const rv_tally *tally, rv_error *err);
+
+    /* Removes whatever was not committed. */
+    void (*free)(rv_sink *sink);
+} rv_sink_ops;
+
+/* The first member of each format's own struct. */
+struct rv_sink {
+    const rv_sink_ops *ops;
+    const rv_output *output;
+    rv_layout layout;
+    json_t *paths; /* of the files that it will make */
+    double bytes;  /* their size when no data are lost */
+};
+
+/* One row of the table of output formats. */
+typedef struct {
+    const char *name;
+    const char *extensions[4]; /* ends with NULL */
+
+    /* Checks that the format can hold `output`, which must outlive the sink, and touches no
+     * file. Sets `*out` even on failure. */
+    rv_status (*plan)(rv_sink **out, const rv_output *output, rv_notes *notes, rv_error *err);
+} rv_output_format;
+
+/* Checks that a file of the output may be made, and adds it to `sink->paths`. */
+rv_status rv_sink_claim(rv_sink *sink, const char *path, rv_error *err);
+
+/* Lays out a row for each pair of antennas (0,0), (0,1) ... (1,1) ..., holding the products
+ * `pols`, a list such as "xx yy xy yx". With one polarisation there is only the first. */
+rv_status rv_sink_lay_out_baselines(rv_sink *sink, const char *pols, bool conjugate, rv_error *err);
+
+/* Accepts NULL. */
+void rv_sink_free(rv_sink *sink);
+
+double rv_tally_lost(const rv_tally *tally);
+
+/* {"total_samples", "lost_samples", "lost_fraction", "by_cause_samples": {...}} */
+json_t *rv_tally_json(const rv_tally *tally);
+
+#endif

@@ -1,0 +1,93 @@
+/* A source serves blocks of one observation. Each input format implements one. */
+#ifndef RV_OBS_SOURCE_H
+#define RV_OBS_SOURCE_H
+
+#include "base/inputs.h"
+#include "base/notes.h"
+#include "obs/block.h"
+#include "obs/obs.h"
+
+enum { RV_MAX_SHIFTS = 64 };
+
+/* Whole seconds to add to the time stamps of a station or an antenna. */
+typedef struct {
+    char name[48];
+    int64_t seconds;
+} rv_time_shift;
+
+typedef enum { RV_LEVELS_DEFAULT, RV_LEVELS_OFFSET, RV_LEVELS_HALF, RV_LEVELS_SIGNED } rv_levels;
+typedef enum { RV_SAMPLING_DEFAULT, RV_SAMPLING_REAL, RV_SAMPLING_COMPLEX } rv_sampling;
+
+/* What the user said about the input. Zero means that they said nothing. */
+typedef struct {
+    const char *format;
+    const char *metafits;
+    double sample_rate_hz;
+    int nchan;
+    int bits, frame_chans;
+    rv_sampling sampling;
+    rv_levels levels;
+    rv_time_shift shifts[RV_MAX_SHIFTS];
+    int n_shifts;
+} rv_source_options;
+
+typedef struct rv_source rv_source;
+
+typedef struct {
+    /* Prepares to serve the antennas marked in `used`, or says why they cannot be used together.
+     * May renumber positions and loss groups, and narrow the spans. Call it before reading. */
+    rv_status (*select)(rv_source *source, const bool *used, rv_error *err);
+
+    /* The size that `block->data` needs for `n_samples`, the source's own scratch included. */
+    size_t (*block_bytes)(const rv_source *source, int64_t n_samples);
+
+    /* Fills `block`, whose losses are empty, with `samples` of the band with index `band`, or
+     * of all bands if they are interleaved. Lost data are no error. Any thread may call it. */
+    rv_status (*read)(const rv_source *source, int band, rv_span samples, rv_block *block,
+                      rv_error *err);
+
+    /* Adds what is particular to the format to `facts`, with "gaps" and "faults" if it has any. */
+    void (*describe)(const rv_source *source, json_t *facts);
+
+    void (*close)(rv_source *source);
+} rv_source_ops;
+
+/* The first member of each format's own struct. */
+struct rv_source {
+    const rv_source_ops *ops;
+    rv_obs obs;
+    const char *name; /* a file to stand for the input in messages */
+    size_t n_files;   /* of samples; 0 when there is only metadata */
+};
+
+static inline rv_status rv_source_read(const rv_source *source, int band, rv_span samples,
+                                       rv_block *block, rv_error *err)
+{
+    block->n_losses = 0;
+    block->n_samples = samples.end - samples.first;
+    return source->ops->read(source, band, samples, block, err);
+}
+
+/* Accepts NULL. */
+static inline void rv_source_close(rv_source *source)
+{
+    if (source) {
+        rv_obs_free(&source->obs);
+        source->ops->close(source);
+    }
+}
+
+/* One row of the table of input formats. */
+typedef struct {
+    const char *name;
+
+    /* Whether the file is of this format, by its name or its first bytes. */
+    bool (*claims)(const rv_input_file *file);
+
+    /* Reads what it needs to describe the observation. Files found in a directory that are not
+     * its own are passed over. `inputs` must outlive the source. Sets `*out` even on failure. */
+    rv_status (*open)(rv_source **out, const rv_inputs *inputs, const rv_source_options *options,
+                      rv_notes *notes, rv_error *err);
+} rv_input_format;
+
+#endif

@@ -1,0 +1,51 @@
+#include "sky/geometry.h"
+
+#include <erfa.h>
+#include <math.h>
+
+static double known(double dut1_s)
+{
+    return isnan(dut1_s) ? 0 : dut1_s;
+}
+
+void rv_enu_to_itrs(const rv_site *site, const double enu[3], double itrs[3])
+{
+    double x = -enu[1] * sin(site->latitude_rad) + enu[2] * cos(site->latitude_rad);
+    itrs[0] = x * cos(site->longitude_rad) - enu[0] * sin(site->longitude_rad);
+    itrs[1] = x * sin(site->longitude_rad) + enu[0] * cos(site->longitude_rad);
+    itrs[2] = enu[1] * cos(site->latitude_rad) + enu[2] * sin(site->latitude_rad);
+}
+
+double rv_sidereal_rad(const rv_site *site, rv_instant t, double dut1_s)
+{
+    double utc[2], ut1[2];
+    rv_instant_utc_jd(t, utc);
+    eraUtcut1(utc[0], utc[1], known(dut1_s), &ut1[0], &ut1[1]);
+    /* Within 10 mas of the full 2006 model, and twenty times as fast. */
+    return eraAnp(eraGst00b(ut1[0], ut1[1]) + site->longitude_rad);
+}
+
+void rv_apparent_enu(const rv_site *site, rv_instant t, double dut1_s, rv_direction source,
+                     double enu[3])
+{
+    double utc[2], azimuth, zenith, hour_angle, dec, ra, origins;
+    rv_instant_utc_jd(t, utc);
+    eraAtco13(source.ra_rad, source.dec_rad, 0, 0, 0, 0, utc[0], utc[1], known(dut1_s),
+              site->longitude_rad, site->latitude_rad, site->height_m, 0, 0, 0, 0, 0, 0, &azimuth,
+              &zenith, &hour_angle, &dec, &ra, &origins);
+    enu[0] = sin(zenith) * sin(azimuth);
+    enu[1] = sin(zenith) * cos(azimuth);
+    enu[2] = cos(zenith);
+}
+
+rv_direction rv_direction_at(const rv_site *site, rv_instant t, double dut1_s, double azimuth_rad,
+                             double zenith_rad)
+{
+    double utc[2];
+    rv_direction source;
+    rv_instant_utc_jd(t, utc);
+    eraAtoc13("A", azimuth_rad, zenith_rad, utc[0], utc[1], known(dut1_s), site->longitude_rad,
+              site->latitude_rad, site->height_m, 0, 0, 0, 0, 0, 0, &source.ra_rad,
+              &source.dec_rad);
+    return source;
+}
