@@ -1,0 +1,113 @@
+#include "kernels/kernels.h"
+
+#include "base/arith.h"
+#include "kernels/across_channels.h"
+#include "kernels/across_inputs.h"
+#include "kernels/sets.h"
+
+#include <strings.h>
+
+#if defined(RV_HAVE_NEON) && !defined(RV_EMULATED)
+#include <sys/auxv.h>
+#endif
+
+/* These tests must stay in a file compiled without instruction-set flags. In the emulated test
+ * build, every set is translated to what the machine has. */
+#ifdef RV_HAVE_X86
+static bool has_avx2(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_vnni(void)
+{
+#ifdef RV_EMULATED
+    return has_avx2();
+#else
+    return has_avx2() && __builtin_cpu_supports("avx512vnni") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+#endif
+}
+
+static const rv_kernels vnni = {
+    "vnni", has_vnni, {rv_across_inputs_vnni, rv_across_channels_vnni}, rv_gather_avx2};
+static const rv_kernels avx2 = {
+    "avx2", has_avx2, {rv_across_inputs_avx2, rv_across_channels_avx2}, rv_gather_avx2};
+#endif
+
+#ifdef RV_HAVE_NEON
+static bool has_dot_product(void)
+{
+#ifdef RV_EMULATED
+    return has_avx2();
+#else
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#endif
+}
+
+static const rv_kernels neon = {
+    "neon", has_dot_product, {rv_across_inputs_neon, rv_across_channels_neon}, rv_gather_c};
+#endif
+
+static bool always(void)
+{
+    return true;
+}
+
+const rv_kernels rv_kernels_c = {"c", always, {rv_multiply_c, rv_multiply_c}, rv_gather_c};
+
+const rv_kernels *const rv_kernel_sets[] = {
+#ifdef RV_HAVE_X86
+    &vnni,         &avx2,
+#endif
+#ifdef RV_HAVE_NEON
+    &neon,
+#endif
+    &rv_kernels_c, NULL,
+};
+
+const rv_kernels *rv_kernels_best(void)
+{
+    for (const rv_kernels *const *set = rv_kernel_sets; *set; set++)
+        if ((*set)->runs_here())
+            return *set;
+    return &rv_kernels_c;
+}
+
+const rv_kernels *rv_kernels_named(const char *name)
+{
+    for (const rv_kernels *const *set = rv_kernel_sets; *set; set++)
+        if (strcasecmp((*set)->name, name) == 0)
+            return *set;
+    return NULL;
+}
+
+size_t rv_sums_chan_stride(rv_sums_shape shape)
+{
+    if (shape.lanes == RV_ACROSS_CHANNELS)
+        return 1;
+    return (size_t)rv_triangle(rv_ceil_div(shape.n_inputs, RV_TILE)) * RV_TILE * RV_TILE;
+}
+
+size_t rv_sums_count(rv_sums_shape shape)
+{
+    size_t each = shape.lanes == RV_ACROSS_CHANNELS ? (size_t)rv_triangle(shape.n_inputs)
+                                                    : rv_sums_chan_stride(shape);
+    return each * (size_t)shape.n_chans;
+}
+
+size_t rv_sums_index(rv_sums_shape shape, int a, int b)
+{
+    if (shape.lanes == RV_ACROSS_CHANNELS)
+        return (size_t)((rv_triangle(a) + b) * shape.n_chans);
+    int64_t tile = rv_triangle(a / RV_TILE) + b / RV_TILE;
+    return (size_t)((tile * RV_TILE + a % RV_TILE) * RV_TILE + b % RV_TILE);
+}
+
+size_t rv_scratch_bytes(rv_sums_shape shape)
+{
+    size_t vectors = shape.lanes == RV_ACROSS_CHANNELS
+                         ? rv_across_channels_scratch_bytes(shape.n_inputs)
+                         : rv_across_inputs_scratch_bytes(shape.n_inputs);
+    return RV_MAX(vectors, rv_multiply_c_scratch_bytes(shape.n_inputs));
+}

@@ -1,0 +1,33 @@
+/* The entries of the kernel table, and what their sources share. */
+#ifndef RV_KERNELS_SETS_H
+#define RV_KERNELS_SETS_H
+
+#include "kernels/kernels.h"
+
+#define RV_INLINE static inline __attribute__((always_inline))
+#define RV_UNROLL _Pragma("GCC unroll 16")
+
+size_t rv_multiply_c_scratch_bytes(int n_inputs);
+void rv_multiply_c(const rv_multiply *job);
+void rv_gather_c(const rv_gather *job);
+
+void rv_across_inputs_avx2(const rv_multiply *job);
+void rv_across_channels_avx2(const rv_multiply *job);
+void rv_gather_avx2(const rv_gather *job);
+
+void rv_across_inputs_vnni(const rv_multiply *job);
+void rv_across_channels_vnni(const rv_multiply *job);
+
+void rv_across_inputs_neon(const rv_multiply *job);
+void rv_across_channels_neon(const rv_multiply *job);
+
+/* Multiplies re + i im by a * conj(b). */
+RV_INLINE void rv_apply_gains(double *re, double *im, const double *a, const double *b)
+{
+    double g_re = a[0] * b[0] + a[1] * b[1], g_im = a[1] * b[0] - a[0] * b[1];
+    double turned = *re * g_re - *im * g_im;
+    *im = *re * g_im + *im * g_re;
+    *re = turned;
+}
+
+#endif

@@ -1,0 +1,180 @@
+/* AVX2 and FMA. */
+#include "base/arith.h"
+#include "kernels/x86/common.h"
+
+/* A block is 4 rows of a tile: 8 vectors of sums. Larger ones spill registers. */
+enum { BLOCK_ROWS = 4, BLOCK_VECTORS = 2 * BLOCK_ROWS };
+
+/* Stops the compiler from regrouping a chain of additions, which costs it moves and spills. */
+#define KEEP_IN_REGISTER(v) __asm__("" : "+x"(v))
+
+RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int first, int end,
+                              bool words, __m256i sums[BLOCK_VECTORS])
+{
+    _Pragma("GCC unroll 2") for (size_t at = (size_t)first * RV_STEP_BYTES;
+                                 at < (size_t)end * RV_STEP_BYTES; at += RV_STEP_BYTES)
+    {
+        __m256i halves[2] = {load_256(columns + at), load_256(columns + at + 32)};
+        RV_UNROLL
+        for (size_t i = 0; i < BLOCK_VECTORS; i++) {
+            __m256i row = _mm256_set1_epi32(load_32(rows + at + 4 * (i / 2)));
+            sums[i] = words ? _mm256_add_epi32(sums[i], _mm256_madd_epi16(row, halves[i % 2]))
+                            : _mm256_add_epi16(sums[i], _mm256_maddubs_epi16(row, halves[i % 2]));
+            KEEP_IN_REGISTER(sums[i]);
+        }
+    }
+}
+
+/* Offset nibbles are summed in 16 bits for as long as the largest samples allow: a step adds at
+ * most 2 * 15 * 15, or 2 * 30 * 30 in the summed plane. Widening is signed, so each run starts
+ * from -32768, and the 32-bit sums start from what that takes away. */
+static void multiply_nibbles(const rv_strip *job)
+{
+    int run = job->summed_plane ? 65535 / 1800 : 65535 / 450, n_steps = job->n_steps;
+    __m256i bias = _mm256_set1_epi32(65536 * (int32_t)rv_ceil_div(n_steps, run));
+    uint32_t *out = job->out;
+
+    for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++) {
+        const uint8_t *columns = job->columns + tile * job->group_stride;
+        for (size_t row = 0; row < RV_TILE; row += BLOCK_ROWS, out += 8 * (size_t)BLOCK_VECTORS) {
+            RV_UNROLL
+            for (size_t i = 0; i < BLOCK_VECTORS; i++)
+                store_256(out + 8 * i, bias);
+            for (int step = 0; step < n_steps; step += run) {
+                __m256i sums[BLOCK_VECTORS];
+                RV_UNROLL
+                for (size_t i = 0; i < BLOCK_VECTORS; i++)
+                    sums[i] = _mm256_set1_epi16(INT16_MIN);
+                multiply_steps(job->rows + 4 * row, columns, step, RV_MIN(step + run, n_steps),
+                               false, sums);
+                RV_UNROLL
+                for (size_t i = 0; i < BLOCK_VECTORS; i++) {
+                    __m256i wide = _mm256_madd_epi16(sums[i], _mm256_set1_epi16(1));
+                    store_256(out + 8 * i, _mm256_add_epi32(load_256(out + 8 * i), wide));
+                }
+            }
+        }
+    }
+}
+
+/* vpmaddubsw would saturate on 8-bit samples, so they are widened to 16 bits. */
+static void turn_words(const rv_turn *shared)
+{
+    const rv_turn job = *shared;
+    __m256i flips = _mm256_set1_epi8((char)job.flip);
+    for (size_t group = 0; group < (size_t)job.n_groups; group++) {
+        for (size_t step = 0; step < 2; step++) {
+            __m256i rows[2];
+            for (size_t i = 0; i < 2; i++)
+                rows[i] = _mm256_permute4x64_epi64(
+                    _mm256_xor_si256(load_256(job.rows[2 * step + i] + 32 * group), flips), 0xd8);
+            __m256i pairs[2] = {_mm256_unpacklo_epi16(rows[0], rows[1]),
+                                _mm256_unpackhi_epi16(rows[0], rows[1])};
+            for (size_t half = 0; half < 2; half++) {
+                __m256i re = _mm256_srai_epi16(_mm256_slli_epi16(pairs[half], 8), 8);
+                __m256i im = _mm256_srai_epi16(pairs[half], 8);
+                uint8_t *out = job.out + group * job.group_stride + 32 * (2 * step + half);
+                store_256(out, re);
+                store_256(out + job.plane_stride, im);
+                store_256(out + 2 * job.plane_stride, _mm256_add_epi16(re, im));
+            }
+        }
+    }
+}
+
+static void multiply_words(const rv_strip *job)
+{
+    uint32_t *out = job->out;
+    for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++) {
+        for (size_t row = 0; row < RV_TILE; row += BLOCK_ROWS, out += 8 * (size_t)BLOCK_VECTORS) {
+            __m256i sums[BLOCK_VECTORS] = {0};
+            multiply_steps(job->rows + 4 * row, job->columns + tile * job->group_stride, 0,
+                           job->n_steps, true, sums);
+            RV_UNROLL
+            for (size_t i = 0; i < BLOCK_VECTORS; i++)
+                store_256(out + 8 * i, sums[i]);
+        }
+    }
+}
+
+static void combine(const rv_combine *job)
+{
+    rv_combine_strip(job);
+}
+
+void rv_across_inputs_avx2(const rv_multiply *job)
+{
+    static const rv_matrix_steps steps[] = {
+        [RV_I4] = {RV_THREE_OFFSET, turn_nibbles, multiply_nibbles, sum_panel, combine},
+        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine},
+    };
+    rv_across_inputs(job, &steps[job->in.type]);
+}
+
+typedef __m256i vector;
+enum { LANES = 8 };
+typedef struct {
+    vector parts[2];
+} spectrum;
+
+RV_INLINE spectrum load_spectrum(rv_sample_type type, const uint8_t *bytes, uint8_t flip)
+{
+    spectrum s;
+    load_eight(type, bytes, flip, s.parts);
+    return s;
+}
+
+RV_INLINE void multiply_add(bool is_float, vector *re, vector *im, spectrum a, spectrum b)
+{
+    if (!is_float) {
+        *re = _mm256_add_epi32(*re, _mm256_madd_epi16(a.parts[0], b.parts[0]));
+        *im = _mm256_add_epi32(*im, _mm256_madd_epi16(a.parts[0], b.parts[1]));
+        return;
+    }
+    __m256 ar = (__m256)a.parts[0], ai = (__m256)a.parts[1];
+    __m256 br = (__m256)b.parts[0], bi = (__m256)b.parts[1];
+    *re = (vector)_mm256_fmadd_ps(ai, bi, _mm256_fmadd_ps(ar, br, (__m256)*re));
+    *im = (vector)_mm256_fnmadd_ps(ar, bi, _mm256_fmadd_ps(ai, br, (__m256)*im));
+}
+
+#include "kernels/across_channels_body.h"
+
+void rv_across_channels_avx2(const rv_multiply *job)
+{
+    across_channels(job);
+}
+
+void rv_gather_avx2(const rv_gather *shared)
+{
+    if (shared->is_double || shared->row_products % 2) {
+        rv_gather_c(shared);
+        return;
+    }
+    enum { PREFETCH_ROWS = 8 };
+    const rv_gather job = *shared;
+    const __m128d scales[] = {[RV_PICK_PLAIN] = {job.scale, job.scale},
+                              [RV_PICK_CONJUGATE] = {job.scale, -job.scale},
+                              [RV_PICK_REAL] = {job.scale, 0}};
+    __m256d divisor = _mm256_set1_pd(job.divisor);
+    __m128i order = job.big_endian
+                        ? _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12)
+                        : _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+
+    for (size_t row = 0; row < (size_t)job.n_rows; row++) {
+        const uint32_t *picks = job.picks + row * (size_t)job.row_products;
+        float *out = (float *)job.out + 2 * row * job.row_stride;
+        if (row + PREFETCH_ROWS < (size_t)job.n_rows)
+            __builtin_prefetch(out + 2 * job.row_stride * PREFETCH_ROWS, 1);
+        for (size_t chan = 0; chan < (size_t)job.n_chans; chan++) {
+            const __m128d *sums = (const __m128d *)(const void *)job.sums + chan * job.chan_stride;
+            for (int p = 0; p < job.row_products; p += 2, out += 4) {
+                __m256d two = _mm256_set_m128d(sums[picks[p + 1] >> 2], sums[picks[p] >> 2]);
+                __m256d scale = _mm256_set_m128d(scales[picks[p + 1] & 3], scales[picks[p] & 3]);
+                two = _mm256_add_pd(_mm256_div_pd(_mm256_mul_pd(two, scale), divisor),
+                                    _mm256_setzero_pd());
+                __m128i rounded = _mm_castps_si128(_mm256_cvtpd_ps(two));
+                _mm_storeu_si128((__m128i *)(void *)out, _mm_shuffle_epi8(rounded, order));
+            }
+        }
+    }
+}
