@@ -1,6 +1,9 @@
 #include "base/host.h"
 
+#include "base/arith.h"
+
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,8 +14,19 @@ int rv_host_cores(void)
     return sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 1;
 }
 
+static int64_t slurm_number(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? rv_clamp(strtoll(text, NULL, 10), 0, INT32_MAX) : 0;
+}
+
 int64_t rv_host_memory_bytes(void)
 {
+    int64_t mebibytes = slurm_number("SLURM_MEM_PER_NODE");
+    if (mebibytes == 0)
+        mebibytes = slurm_number("SLURM_MEM_PER_CPU") * rv_host_cores();
+    if (mebibytes > 0)
+        return RV_MIN(mebibytes, INT32_MAX) * RV_MIB;
     return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 

@@ -7,6 +7,7 @@
 /* Cores in the affinity mask. */
 int rv_host_cores(void);
 
+/* The Slurm allocation if there is one, or else the whole machine. */
 int64_t rv_host_memory_bytes(void);
 
 /* CPU seconds used by all threads so far. */

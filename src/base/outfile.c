@@ -14,7 +14,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { WRITE_BEHIND_BYTES = 1 << 20 };
+enum { WRITE_BEHIND_BYTES = 8 << 20 };
 
 typedef struct {
     char text[PATH_MAX];
@@ -26,6 +26,17 @@ static directory_name directory_of(const char *path)
     snprintf(copy.text, sizeof copy.text, "%s", path);
     snprintf(name.text, sizeof name.text, "%s", dirname(copy.text));
     return name;
+}
+
+bool rv_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+bool rv_lies_in(const char *path, const char *directory)
+{
+    return rv_same_file(directory_of(path).text, directory);
 }
 
 static rv_status refuse_existing(const char *path, rv_error *err)
@@ -122,7 +133,7 @@ rv_status rv_outfile_open(rv_outfile **out, const char *path, bool overwrite, rv
     rv_outfile *f = malloc(sizeof *f);
     if (!f)
         return rv_out_of_memory(err);
-    *f = (rv_outfile){strdup(path), rv_format("%s.partial", path), -1, overwrite};
+    *f = (rv_outfile){strdup(path), rv_format("%s.partial", path), -1, overwrite, 0};
     rv_status st = f->path && f->partial_path ? create_partial(f, err) : rv_out_of_memory(err);
     if (st == RV_OK)
         *out = f;
@@ -147,14 +158,15 @@ rv_status rv_outfile_write(rv_outfile *f, const void *data, size_t bytes, int64_
             return rv_outfile_failed(f, err);
         done += n > 0 ? (size_t)n : 0;
     }
-    if (bytes >= WRITE_BEHIND_BYTES)
-        sync_file_range(f->fd, offset, (int64_t)bytes, SYNC_FILE_RANGE_WRITE);
+    rv_outfile_wrote(f, bytes);
     return RV_OK;
 }
 
-void rv_outfile_write_behind(rv_outfile *f)
+void rv_outfile_wrote(rv_outfile *f, size_t bytes)
 {
-    sync_file_range(f->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    size_t total = f->written_bytes += bytes;
+    if (total / WRITE_BEHIND_BYTES != (total - bytes) / WRITE_BEHIND_BYTES)
+        sync_file_range(f->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 static int rename_without_replacing(const char *from, const char *to)

@@ -16,6 +16,7 @@ typedef struct {
     char *partial_path; /* NULL once committed */
     int fd;
     bool overwrite;
+    _Atomic size_t written_bytes;
 } rv_outfile;
 
 /* Whether `path` could be created, without touching anything. */
@@ -24,17 +25,23 @@ rv_status rv_outfile_check(const char *path, bool overwrite, rv_error *err);
 /* Fails if the file system that will hold `path` has less than `bytes` free. */
 rv_status rv_outfile_check_space(const char *path, double bytes, rv_error *err);
 
+/* Whether both names lead to one file or directory. */
+bool rv_same_file(const char *a, const char *b);
+
+/* Whether the file at `path` lies directly in `directory`. */
+bool rv_lies_in(const char *path, const char *directory);
+
 /* Creates the directory and its parents where they are absent. */
 rv_status rv_make_directory(const char *path, rv_error *err);
 
 rv_status rv_outfile_open(rv_outfile **out, const char *path, bool overwrite, rv_error *err);
 
-/* Any thread may write. Large writes start on their way to the disk at once. */
+/* Any thread may write. Data start for the disk early, so that committing does not wait long. */
 rv_status rv_outfile_write(rv_outfile *f, const void *data, size_t bytes, int64_t offset,
                            rv_error *err);
 
-/* Starts writing dirty pages to the disk, for writers that go through a library. */
-void rv_outfile_write_behind(rv_outfile *f);
+/* The same for writers that go through a library: they say how much they wrote. */
+void rv_outfile_wrote(rv_outfile *f, size_t bytes);
 
 /* The error for a failed write, from errno. */
 rv_status rv_outfile_failed(const rv_outfile *f, rv_error *err);

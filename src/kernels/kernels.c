@@ -1,6 +1,7 @@
 #include "kernels/kernels.h"
 
 #include "base/arith.h"
+#include "base/text.h"
 #include "kernels/across_channels.h"
 #include "kernels/across_inputs.h"
 #include "kernels/sets.h"
@@ -13,7 +14,7 @@
 
 /* These tests must stay in a file compiled without instruction-set flags. In the emulated test
  * build, every set is translated to what the machine has. */
-#ifdef RV_HAVE_X86
+#ifdef RV_HAVE_AVX2
 static bool has_avx2(void)
 {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -57,7 +58,7 @@ static bool always(void)
 const rv_kernels rv_kernels_c = {"c", always, {rv_multiply_c, rv_multiply_c}, rv_gather_c};
 
 const rv_kernels *const rv_kernel_sets[] = {
-#ifdef RV_HAVE_X86
+#ifdef RV_HAVE_AVX2
     &vnni,         &avx2,
 #endif
 #ifdef RV_HAVE_NEON
@@ -66,20 +67,35 @@ const rv_kernels *const rv_kernel_sets[] = {
     &rv_kernels_c, NULL,
 };
 
-const rv_kernels *rv_kernels_best(void)
+static rv_status check_device(const char *device, rv_error *err)
 {
-    for (const rv_kernels *const *set = rv_kernel_sets; *set; set++)
-        if ((*set)->runs_here())
-            return *set;
-    return &rv_kernels_c;
+    if (!device || strcasecmp(device, "auto") == 0 || strcasecmp(device, "cpu") == 0)
+        return RV_OK;
+    if (strcasecmp(device, "cuda") == 0 || strcasecmp(device, "hip") == 0)
+        return rv_fail(err, RV_IO,
+                       "--device %s: this build has no such back end. Use --device cpu.", device);
+    return rv_fail(err, RV_USAGE, "--device '%s': expected auto, cpu, cuda or hip.", device);
 }
 
-const rv_kernels *rv_kernels_named(const char *name)
+rv_status rv_kernels_choose(const rv_kernels **out, const char *device, const char *name,
+                            rv_error *err)
 {
-    for (const rv_kernels *const *set = rv_kernel_sets; *set; set++)
-        if (strcasecmp((*set)->name, name) == 0)
-            return *set;
-    return NULL;
+    RV_TRY(check_device(device, err));
+    bool any = !name || strcasecmp(name, "auto") == 0, known = false;
+    char usable[64] = "auto";
+    for (const rv_kernels *const *set = rv_kernel_sets; *set; set++) {
+        bool named = any || strcasecmp((*set)->name, name) == 0;
+        known |= named;
+        if (!(*set)->runs_here())
+            continue;
+        *out = *set;
+        if (named)
+            return RV_OK;
+        rv_append(usable, sizeof usable, ", %s", (*set)->name);
+    }
+    return rv_fail(
+        err, known ? RV_IO : RV_USAGE, "--kernel '%s': %s. Choose from %s.", name,
+        known ? "this processor lacks its instructions" : "this build has no such kernel", usable);
 }
 
 size_t rv_sums_chan_stride(rv_sums_shape shape)

@@ -3,6 +3,8 @@
 #ifndef RV_KERNELS_KERNELS_H
 #define RV_KERNELS_KERNELS_H
 
+#include "base/error.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -98,10 +100,8 @@ extern const rv_kernels *const rv_kernel_sets[];
 /* Plain C, which defines the answer. */
 extern const rv_kernels rv_kernels_c;
 
-/* The fastest that runs here. */
-const rv_kernels *rv_kernels_best(void);
-
-/* NULL if this build has none of that name. */
-const rv_kernels *rv_kernels_named(const char *name);
+/* The set that --device and --kernel ask for. With both NULL, the fastest that runs here. */
+rv_status rv_kernels_choose(const rv_kernels **out, const char *device, const char *name,
+                            rv_error *err);
 
 #endif

@@ -55,4 +55,5 @@ void rv_axes_free(rv_axes *axes)
     free(axes->antennas);
     free(axes->bands);
     free(axes->steps);
+    free(axes->recorded);
 }

@@ -22,6 +22,9 @@ typedef struct {
     rv_span *steps;
     int n_step_runs;
     int64_t n_integrations;
+
+    rv_span *recorded; /* the selected spectra between pauses, counted from `origin` */
+    int n_recorded;
 } rv_axes;
 
 /* Inputs are numbered antenna * n_pols + polarisation, over the selected antennas. */

@@ -26,3 +26,15 @@ rv_status rv_block_add_loss(rv_block *block, rv_loss loss, rv_error *err)
     block->losses[block->n_losses++] = loss;
     return RV_OK;
 }
+
+void rv_gap_list_add(rv_gap_list *list, rv_gap gap)
+{
+    rv_gap *last = list->n_gaps ? &list->gaps[list->n_gaps - 1] : NULL;
+    if (last && last->band == gap.band && last->antenna == gap.antenna &&
+        last->cause == gap.cause && last->samples.end == gap.samples.first)
+        last->samples.end = gap.samples.end;
+    else if (list->n_gaps < RV_MAX_LISTED_GAPS)
+        list->gaps[list->n_gaps++] = gap;
+    else
+        list->more = true;
+}

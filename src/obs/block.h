@@ -31,8 +31,8 @@ typedef struct {
     uint8_t *data; /* owned by the caller of the source */
 
     /* A sample starts at bit first_bit + position * position_bits + channel * chan_bits
-     * + time * time_bits, counting from the low bit of each byte. A lost sample holds the code
-     * for zero if the coding has one. */
+     * + time * time_bits, counting from the low bit of each byte. A lost sample of whole bytes
+     * holds the code for zero, if the coding has one. */
     size_t first_bit, position_bits, chan_bits, time_bits;
     int first_band;
     int64_t n_samples;
@@ -44,6 +44,24 @@ typedef struct {
 
 /* Records a loss, joining it to the last one if it continues that in time. */
 rv_status rv_block_add_loss(rv_block *block, rv_loss loss, rv_error *err);
+
+/* Samples that are known to be missing before any are read. */
+typedef struct {
+    rv_span samples;
+    rv_loss_cause cause;
+    int band, antenna; /* a band's id and an antenna's index; -1 for all */
+} rv_gap;
+
+enum { RV_MAX_LISTED_GAPS = 1000 };
+
+typedef struct {
+    rv_gap gaps[RV_MAX_LISTED_GAPS];
+    int n_gaps;
+    bool more; /* than are listed */
+} rv_gap_list;
+
+/* Lists a gap, joining it to the last one if it continues that in time. */
+void rv_gap_list_add(rv_gap_list *list, rv_gap gap);
 
 /* The code of the component that starts at `bit`. */
 static inline unsigned rv_code_at(const uint8_t *data, size_t bit, int bits)

@@ -65,6 +65,7 @@ typedef struct {
     rv_band *bands;       /* in ascending order */
     double chan_width_hz;
     bool bands_interleaved; /* one read gives every band */
+    bool inputs_adjacent;   /* the inputs of one channel and time lie side by side */
     bool can_channelise;    /* a band is a single stream of samples, for an FFT to divide */
 
     rv_coding coding;

@@ -4,23 +4,20 @@
 #include "base/outfile.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
-static bool same_file(const char *a, const char *b)
+rv_status rv_output_check(const rv_output *output, const char *path, rv_error *err)
 {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+    const char *metadata = output->axes->obs->metadata_path;
+    if (rv_inputs_hold(output->inputs, path) || (metadata && rv_same_file(metadata, path)))
+        return rv_fail(err, RV_USAGE,
+                       "%s: this is an input, and inputs are never replaced. Choose another name.",
+                       path);
+    return rv_outfile_check(path, output->overwrite, err);
 }
 
 rv_status rv_sink_claim(rv_sink *sink, const char *path, rv_error *err)
 {
-    const rv_output *output = sink->output;
-    const char *metadata = output->axes->obs->metadata_path;
-    if (rv_inputs_hold(output->inputs, path) || (metadata && same_file(metadata, path)))
-        return rv_fail(err, RV_USAGE,
-                       "%s: this is an input, and inputs are never replaced. Choose another -o.",
-                       path);
-    RV_TRY(rv_outfile_check(path, output->overwrite, err));
+    RV_TRY(rv_output_check(sink->output, path, err));
     if (!sink->paths)
         sink->paths = json_array();
     return json_array_append_new(sink->paths, rv_json_text(path)) ? rv_out_of_memory(err) : RV_OK;

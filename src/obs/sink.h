@@ -41,6 +41,17 @@ typedef struct {
     const json_t *provenance;
 } rv_output;
 
+static inline size_t rv_layout_value_bytes(const rv_layout *layout)
+{
+    return 2 * (layout->is_double ? sizeof(double) : sizeof(float));
+}
+
+static inline size_t rv_tile_values(const rv_output *output, const rv_layout *layout)
+{
+    return (size_t)output->tile_integrations * (size_t)layout->n_rows * (size_t)output->tile_chans *
+           (size_t)layout->row_products;
+}
+
 /* What a run lost, in samples of one input and one input channel. */
 typedef struct {
     double total, lost[RV_N_LOSS_CAUSES];
@@ -67,8 +78,9 @@ struct rv_sink {
     const rv_sink_ops *ops;
     const rv_output *output;
     rv_layout layout;
-    json_t *paths; /* of the files that it will make */
-    double bytes;  /* their size when no data are lost */
+    json_t *paths;       /* of the files that it will make */
+    double bytes;        /* their size when no data are lost */
+    double memory_bytes; /* of its own buffers */
 };
 
 /* One row of the table of output formats. */
@@ -81,7 +93,10 @@ typedef struct {
     rv_status (*plan)(rv_sink **out, const rv_output *output, rv_notes *notes, rv_error *err);
 } rv_output_format;
 
-/* Checks that a file of the output may be made, and adds it to `sink->paths`. */
+/* Checks that a job with this output may make a file called `path`. */
+rv_status rv_output_check(const rv_output *output, const char *path, rv_error *err);
+
+/* Makes that check, and adds the file to `sink->paths`. */
 rv_status rv_sink_claim(rv_sink *sink, const char *path, rv_error *err);
 
 /* Lays out a row for each pair of antennas (0,0), (0,1) ... (1,1) ..., holding the products

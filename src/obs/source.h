@@ -46,8 +46,8 @@ typedef struct {
     rv_status (*read)(const rv_source *source, int band, rv_span samples, rv_block *block,
                       rv_error *err);
 
-    /* Adds what is particular to the format to `facts`, with "gaps" and "faults" if it has any. */
-    void (*describe)(const rv_source *source, json_t *facts);
+    /* Adds what is particular to the format to `facts`, and lists the gaps that it knows of. */
+    void (*describe)(const rv_source *source, json_t *facts, rv_gap_list *gaps);
 
     void (*close)(rv_source *source);
 } rv_source_ops;
