@@ -1,0 +1,141 @@
+#include "formats/fits.h"
+
+#include "base/arith.h"
+#include "base/infile.h"
+#include "base/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void rv_fits_create(rv_fits *fits)
+{
+    *fits = (rv_fits){0};
+    fits_create_memfile(&fits->file, &fits->bytes, &fits->size, 0, realloc, &fits->status);
+}
+
+static rv_status read_whole(rv_fits *fits, int fd, const char *path, rv_error *err)
+{
+    static const char magic[] = "SIMPLE  =";
+    fits->bytes = malloc(fits->size + 1);
+    if (!fits->bytes)
+        return rv_out_of_memory(err);
+    RV_TRY(rv_infile_read(fd, path, fits->bytes, fits->size, 0, err));
+    if (fits->size < sizeof magic || memcmp(fits->bytes, magic, sizeof magic - 1) != 0)
+        return rv_fail(err, RV_INPUT, "%s: %s. Fetch it again, or unpack it.", path,
+                       fits->size ? "not a FITS file" : "the file is empty");
+    return RV_OK;
+}
+
+rv_status rv_fits_load(rv_fits *fits, const char *path, int64_t max_bytes, rv_error *err)
+{
+    *fits = (rv_fits){0};
+    int fd;
+    int64_t size;
+    RV_TRY(rv_infile_open(path, &fd, &size, err));
+    fits->size = (size_t)size;
+    rv_status st = size <= max_bytes
+                       ? read_whole(fits, fd, path, err)
+                       : rv_fail(err, RV_INPUT, "%s: larger than the limit of %s. Check the name.",
+                                 path, rv_quantity_label((double)max_bytes, RV_BYTES).text);
+    close(fd);
+    RV_TRY(st);
+    fits->size -= fits->size % RV_FITS_BLOCK; /* cfitsio reads whole blocks */
+    if (fits->size == 0)
+        fits->status = END_OF_FILE;
+    fits_open_memfile(&fits->file, "memory", READWRITE, &fits->bytes, &fits->size, 0, realloc,
+                      &fits->status);
+    return rv_fits_check(fits, RV_INPUT, path, "read its header", err);
+}
+
+void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const char *comment)
+{
+    fits_update_key_lng(fits->file, key, value, comment, &fits->status);
+}
+
+void rv_fits_set_real(rv_fits *fits, const char *key, double value, const char *comment)
+{
+    enum { SIGNIFICANT_DIGITS = -15 };
+    fits_update_key_dbl(fits->file, key, value, SIGNIFICANT_DIGITS, comment, &fits->status);
+}
+
+void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const char *comment)
+{
+    fits_update_key_longstr(fits->file, key, value, comment, &fits->status);
+}
+
+void rv_fits_add_history(rv_fits *fits, const json_t *record)
+{
+    static const char escaped_space[] = "\\u0020"; /* readers trim spaces off a card */
+    char *json = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
+    char *text = json ? calloc(strlen(json) + 1, sizeof escaped_space) : NULL, *end = text;
+    for (const char *c = json; text && *c; c++) {
+        /* A space between two other characters of one card is safe. */
+        size_t column = (size_t)(end - text) % (RV_FITS_CARD - 8);
+        if (*c == ' ' && (column == 0 || column == RV_FITS_CARD - 9))
+            end = stpcpy(end, escaped_space);
+        else
+            *end++ = *c;
+    }
+    if (text)
+        fits_write_history(fits->file, text, &fits->status);
+    else
+        fits->status = MEMORY_ALLOCATION;
+    free(text);
+    free(json);
+}
+
+char *rv_fits_header_bytes(rv_fits *fits, size_t *size)
+{
+    char *cards = NULL, *padded = NULL;
+    int n_cards;
+    if (fits_hdr2str(fits->file, 0, NULL, 0, &cards, &n_cards, &fits->status) == 0) {
+        size_t length = strlen(cards);
+        *size = (size_t)rv_ceil_div((int64_t)length, RV_FITS_BLOCK) * RV_FITS_BLOCK;
+        padded = malloc(*size);
+        if (padded)
+            memset(mempcpy(padded, cards, length), ' ', *size - length);
+        else
+            fits->status = MEMORY_ALLOCATION;
+    }
+    free(cards);
+    return padded;
+}
+
+void rv_fits_finish(rv_fits *fits)
+{
+    int n_hdus = 0;
+    LONGLONG end = 0;
+    fits_flush_file(fits->file, &fits->status);
+    fits_get_num_hdus(fits->file, &n_hdus, &fits->status);
+    fits_movabs_hdu(fits->file, n_hdus, NULL, &fits->status);
+    if (fits->status)
+        return;
+    fits_get_hduaddrll(fits->file, NULL, NULL, &end, &fits->status);
+    fits_close_file(fits->file, &fits->status);
+    fits->file = NULL;
+    fits->size = RV_MIN(fits->size, (size_t)end);
+}
+
+rv_status rv_fits_check(const rv_fits *fits, rv_status kind, const char *path, const char *action,
+                        rv_error *err)
+{
+    if (fits->status == 0)
+        return RV_OK;
+    if (fits->status == MEMORY_ALLOCATION)
+        return rv_out_of_memory(err);
+    char cause[FLEN_STATUS];
+    fits_get_errstatus(fits->status, cause);
+    return rv_fail(err, kind, "%s: cannot %s: %s.%s", path, action, cause,
+                   kind == RV_INPUT ? " It may be cut short or damaged: fetch it again." : "");
+}
+
+void rv_fits_free(rv_fits *fits)
+{
+    /* With an error set, closing does not first pad out a data unit that nobody wrote. */
+    int status = WRITE_ERROR;
+    if (fits->file)
+        fits_close_file(fits->file, &status);
+    free(fits->bytes);
+    *fits = (rv_fits){0};
+}

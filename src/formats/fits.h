@@ -1,0 +1,50 @@
+/* cfitsio, working on memory only. Names never reach it, so it cannot read them as filters, and
+ * files get the same checks and the same safe commit as any other. */
+#ifndef RV_FORMATS_FITS_H
+#define RV_FORMATS_FITS_H
+
+#include "base/error.h"
+
+#include <fitsio.h>
+#include <jansson.h>
+#include <stdint.h>
+
+enum { RV_FITS_BLOCK = 2880, RV_FITS_CARD = 80 };
+
+/* Must not move while open. cfitsio calls do nothing once `status` is set, so a run of them needs
+ * only one check. */
+typedef struct {
+    fitsfile *file;
+    int status;
+    void *bytes;
+    size_t size;
+} rv_fits;
+
+/* Starts an empty file. */
+void rv_fits_create(rv_fits *fits);
+
+/* Opens a private copy of a file, which may be edited. Refuses one above `max_bytes`. */
+rv_status rv_fits_load(rv_fits *fits, const char *path, int64_t max_bytes, rv_error *err);
+
+/* These add a key to the current header, or replace its value. `comment` may be NULL. */
+void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const char *comment);
+void rv_fits_set_real(rv_fits *fits, const char *key, double value, const char *comment);
+void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const char *comment);
+
+/* Writes `record` into HISTORY cards as ASCII JSON without white space, so that joining the cards
+ * gives it back. */
+void rv_fits_add_history(rv_fits *fits, const json_t *record);
+
+/* A new copy of the current header, padded to whole blocks, or NULL. */
+char *rv_fits_header_bytes(rv_fits *fits, size_t *size);
+
+/* Closes the file, leaving it in `bytes` and `size`. */
+void rv_fits_finish(rv_fits *fits);
+
+/* Turns a set `status` into the error "PATH: cannot ACTION: cause." */
+rv_status rv_fits_check(const rv_fits *fits, rv_status kind, const char *path, const char *action,
+                        rv_error *err);
+
+void rv_fits_free(rv_fits *fits);
+
+#endif

@@ -1,0 +1,81 @@
+#include "formats/formats.h"
+
+#include "base/arith.h"
+#include "base/infile.h"
+#include "base/text.h"
+#include "formats/mwa/mwa.h"
+#include "formats/uvh5/uvh5.h"
+#include "formats/vdif/vdif.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+/* Formats that are told by name come first: asking them reads nothing. */
+static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_vdif_input};
+
+static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_mwax_fits_output,
+                                                         &rv_gpubox_output};
+
+static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)
+{
+    const rv_input_file *file = &inputs->files[0];
+    int fd;
+    RV_TRY(rv_infile_open(file->path, &fd, NULL, err));
+    close(fd);
+    if (file->size == 0 && inputs->n_files == 1)
+        return rv_fail(err, RV_INPUT, "%s: the file is empty. Fetch it again.", file->path);
+    return rv_fail(err, RV_INPUT,
+                   "%s: not a recording that revis recognises%s. MWA files need their archive "
+                   "names (OBSID_GPS_chNNN.dat); otherwise give --input-format (%s).",
+                   file->path, inputs->n_files > 1 ? ", and nor is any other input" : "", known);
+}
+
+static rv_status find_input_format(const rv_input_format **out, const rv_inputs *inputs,
+                                   const char *name, rv_error *err)
+{
+    char known[128] = "";
+    for (int i = 0; i < RV_COUNT(input_formats); i++) {
+        *out = input_formats[i];
+        if (name && strcasecmp(name, (*out)->name) == 0)
+            return RV_OK;
+        for (size_t f = 0; !name && f < inputs->n_files; f++)
+            if ((*out)->claims(&inputs->files[f]))
+                return RV_OK;
+        rv_append(known, sizeof known, "%s%s", i ? ", " : "", (*out)->name);
+    }
+    if (name)
+        return rv_fail(err, RV_USAGE, "--input-format '%s': expected one of %s.", name, known);
+    return refuse_unknown(inputs, known, err);
+}
+
+rv_status rv_source_open(rv_source **out, const rv_inputs *inputs, const rv_source_options *options,
+                         rv_notes *notes, rv_error *err)
+{
+    const rv_input_format *format;
+    *out = NULL;
+    RV_TRY(find_input_format(&format, inputs, options->format, err));
+    return format->open(out, inputs, options, notes, err);
+}
+
+rv_status rv_output_format_find(const rv_output_format **out, const char *name, const char *path,
+                                rv_error *err)
+{
+    char names[128] = "", extensions[128] = "";
+    for (int i = 0; i < RV_COUNT(output_formats); i++) {
+        *out = output_formats[i];
+        if (name && strcasecmp(name, (*out)->name) == 0)
+            return RV_OK;
+        for (const char *const *extension = (*out)->extensions; *extension; extension++) {
+            if (!name && rv_ends_with(path, *extension))
+                return RV_OK;
+            rv_append(extensions, sizeof extensions, "%s%s", *extensions ? ", " : "", *extension);
+        }
+        rv_append(names, sizeof names, "%s%s", i ? ", " : "", (*out)->name);
+    }
+    if (name)
+        return rv_fail(err, RV_USAGE, "--format '%s': expected one of %s.", name, names);
+    return rv_fail(err, RV_USAGE,
+                   "%s: the name does not say which format to write. End it with one of %s, or "
+                   "give --format (%s).",
+                   path, extensions, names);
+}

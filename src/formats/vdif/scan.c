@@ -1,0 +1,345 @@
+#include "formats/vdif/scan.h"
+
+#include "base/arith.h"
+#include "base/infile.h"
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    NEAR_FRAMES = 256, /* a longer step in a thread's time needs the next frame to bear it out */
+    N_RECENT = 512,    /* frames remembered in each thread, to notice copies */
+    MAX_GAPS = 64,     /* listed for each thread */
+    MAX_WILD = 1 << 20,
+    MAX_RUNS = 1 << 12, /* in each thread */
+    SAMPLED_BYTES = 1 << 18,
+};
+static const rv_vdif_range NO_RANGE = {INT64_MAX, INT64_MIN};
+
+typedef struct {
+    int64_t stamp, offset;
+    size_t segment;
+    uint64_t digest; /* of the payload */
+} sighting;
+
+typedef struct {
+    rv_vdif_thread_facts facts;
+    int64_t last; /* the stamp of the last frame believed */
+    bool has_doubt;
+    sighting doubt;
+    struct {
+        int64_t stamp;
+        uint64_t digest;
+    } recent[N_RECENT];
+} thread_state;
+
+typedef struct {
+    rv_vdif_file *file;
+    thread_state *threads[RV_VDIF_THREADS];
+    int64_t last_indexed; /* the skewed stamp of the last frame believed */
+    int64_t n_sampled, n_outer;
+} scanner;
+
+static void widen(rv_vdif_range *range, int64_t stamp)
+{
+    *range = (rv_vdif_range){RV_MIN(range->first, stamp), RV_MAX(range->last, stamp)};
+}
+
+static int64_t seconds_between(int64_t a, int64_t b)
+{
+    return llabs(rv_vdif_stamp_second(a) - rv_vdif_stamp_second(b));
+}
+
+/* Frames from stamp `early` to `late`, as far as the length of a second is known yet. */
+static int64_t frames_between(const rv_vdif_file *file, int64_t early, int64_t late)
+{
+    int64_t per_second = RV_MAX(file->max_frame, rv_vdif_stamp_frame(early)) + 1;
+    return seconds_between(early, late) * per_second + rv_vdif_stamp_frame(late) -
+           rv_vdif_stamp_frame(early);
+}
+
+static bool is_near(const rv_vdif_file *file, int64_t a, int64_t b)
+{
+    return seconds_between(a, b) <= 1 &&
+           frames_between(file, RV_MIN(a, b), RV_MAX(a, b)) <= NEAR_FRAMES;
+}
+
+static bool add_gap(const rv_vdif_file *file, rv_vdif_thread_facts *facts, rv_vdif_range gap)
+{
+    if (frames_between(file, gap.first, gap.last) <= 1)
+        return true;
+    if (facts->n_gaps == MAX_GAPS) {
+        facts->more_gaps = true;
+        return true;
+    }
+    if (!facts->gaps && !(facts->gaps = malloc(MAX_GAPS * sizeof gap)))
+        return false;
+    facts->gaps[facts->n_gaps++] = gap;
+    return true;
+}
+
+/* A frame beyond either end opens a gap, and a late one divides the gap that it falls in. */
+static bool track_gaps(const rv_vdif_file *file, rv_vdif_thread_facts *facts, int64_t stamp)
+{
+    if (stamp > facts->extent.last)
+        return add_gap(file, facts, (rv_vdif_range){facts->extent.last, stamp});
+    if (stamp < facts->extent.first)
+        return add_gap(file, facts, (rv_vdif_range){stamp, facts->extent.first});
+    for (size_t i = 0; i < facts->n_gaps; i++) {
+        rv_vdif_range gap = facts->gaps[i];
+        if (gap.first < stamp && stamp < gap.last) {
+            facts->gaps[i] = facts->gaps[--facts->n_gaps];
+            return add_gap(file, facts, (rv_vdif_range){gap.first, stamp}) &&
+                   add_gap(file, facts, (rv_vdif_range){stamp, gap.last});
+        }
+    }
+    return true;
+}
+
+static rv_status refuse_erratic(const rv_vdif_file *file, rv_error *err)
+{
+    return rv_fail(err, RV_INPUT,
+                   "%s: its time stamps jump about too often to place its frames. Check the "
+                   "recorder's clock, or cut out the part that is sound.",
+                   file->stream.path);
+}
+
+static rv_status track_runs(const rv_vdif_file *file, thread_state *thread, int64_t stamp,
+                            rv_error *err)
+{
+    rv_vdif_thread_facts *facts = &thread->facts;
+    if (facts->n_runs == 0 || seconds_between(thread->last, stamp) >= RV_MAX_GAP_S) {
+        if (facts->n_runs == MAX_RUNS)
+            return refuse_erratic(file, err);
+        if (!rv_grow(&facts->runs, facts->n_runs, sizeof *facts->runs))
+            return rv_out_of_memory(err);
+        facts->runs[facts->n_runs++] = NO_RANGE;
+    }
+    widen(&facts->runs[facts->n_runs - 1], stamp);
+    return RV_OK;
+}
+
+static rv_status believe(scanner *s, thread_state *thread, sighting frame, rv_error *err)
+{
+    rv_vdif_file *file = s->file;
+    rv_vdif_thread_facts *facts = &thread->facts;
+    if (facts->n_frames == 0 && file->n_frames > 0)
+        facts->skew = rv_vdif_stamp_of(seconds_between(frame.stamp, s->last_indexed) > 1
+                                           ? rv_vdif_stamp_second(frame.stamp) -
+                                                 rv_vdif_stamp_second(s->last_indexed)
+                                           : 0,
+                                       0);
+    s->last_indexed = frame.stamp - facts->skew;
+    widen(&file->segments[frame.segment].stamps, s->last_indexed);
+
+    size_t slot = (size_t)(rv_vdif_stamp_frame(frame.stamp) +
+                           rv_vdif_stamp_second(frame.stamp) % 2 * (N_RECENT / 2)) %
+                  N_RECENT;
+    if (thread->recent[slot].stamp == frame.stamp) {
+        facts->n_copies++;
+        facts->n_differing_copies += thread->recent[slot].digest != frame.digest;
+        return RV_OK;
+    }
+    thread->recent[slot].stamp = frame.stamp;
+    thread->recent[slot].digest = frame.digest;
+
+    file->max_frame = RV_MAX(file->max_frame, rv_vdif_stamp_frame(frame.stamp));
+    if (facts->n_frames > 0) {
+        file->crosses_second |= seconds_between(thread->last, frame.stamp) == 1;
+        if (!track_gaps(file, facts, frame.stamp))
+            return rv_out_of_memory(err);
+    }
+    RV_TRY(track_runs(file, thread, frame.stamp, err));
+    widen(&facts->extent, frame.stamp);
+    widen(&file->extent, frame.stamp);
+    thread->last = frame.stamp;
+    facts->n_frames++;
+    file->n_frames++;
+    return RV_OK;
+}
+
+static rv_status settle_doubt(scanner *s, thread_state *thread, bool borne_out, rv_error *err)
+{
+    rv_vdif_file *file = s->file;
+    thread->has_doubt = false;
+    if (borne_out)
+        return believe(s, thread, thread->doubt, err);
+    if (file->n_wild == MAX_WILD)
+        return refuse_erratic(file, err);
+    if (!rv_grow(&file->wild_offsets, file->n_wild, sizeof *file->wild_offsets))
+        return rv_out_of_memory(err);
+    file->wild_offsets[file->n_wild++] = thread->doubt.offset;
+    thread->facts.n_wild++;
+    return RV_OK;
+}
+
+/* Whether `next` follows on from the frame in doubt, or that frame stands alone between gaps. */
+static bool bears_out(const rv_vdif_file *file, const thread_state *thread, int64_t next)
+{
+    int64_t doubt = thread->doubt.stamp;
+    if (thread->facts.n_frames == 0)
+        return is_near(file, doubt, next) || (doubt < next && seconds_between(doubt, next) == 0);
+    if (is_near(file, thread->last, next))
+        return false;
+    return is_near(file, doubt, next) ||
+           (thread->last < doubt && doubt < next && seconds_between(thread->last, next) <= 1);
+}
+
+static rv_status take_sighting(scanner *s, int id, sighting frame, rv_error *err)
+{
+    thread_state *thread = s->threads[id];
+    if (!thread) {
+        thread = s->threads[id] = calloc(1, sizeof *thread);
+        if (!thread)
+            return rv_out_of_memory(err);
+        thread->facts = (rv_vdif_thread_facts){.id = id, .extent = NO_RANGE};
+    }
+    if (thread->has_doubt)
+        RV_TRY(settle_doubt(s, thread, bears_out(s->file, thread, frame.stamp), err));
+    if (thread->facts.n_frames > 0 && is_near(s->file, thread->last, frame.stamp))
+        return believe(s, thread, frame, err);
+    thread->doubt = frame;
+    thread->has_doubt = true;
+    return RV_OK;
+}
+
+/* No frame follows these, so the rest of the file must vouch for them. */
+static rv_status settle_last_doubts(scanner *s, rv_error *err)
+{
+    rv_vdif_file *file = s->file;
+    int64_t model = rv_vdif_stamp(&file->stream.model);
+    rv_vdif_range known = file->n_frames ? file->extent : (rv_vdif_range){model, model};
+    for (int id = 0; id < RV_VDIF_THREADS; id++) {
+        thread_state *thread = s->threads[id];
+        if (!thread || !thread->has_doubt)
+            continue;
+        int64_t stamp = thread->doubt.stamp;
+        bool vouched = is_near(file, known.first, stamp) || is_near(file, known.last, stamp) ||
+                       (thread->facts.n_frames == 0 && known.first < stamp && stamp < known.last);
+        RV_TRY(settle_doubt(s, thread, vouched, err));
+    }
+    return RV_OK;
+}
+
+static uint64_t digest_of(const uint8_t *payload, int bytes)
+{
+    uint64_t digest = 0, word;
+    for (int at = 0; at < RV_MIN(bytes, 64); at += (int)sizeof word) {
+        memcpy(&word, payload + at, sizeof word);
+        digest = digest * 0x9e3779b97f4a7c15u + word;
+    }
+    return digest;
+}
+
+/* Offset-binary noise is mostly in the middle half of the codes: top bits 01 or 10. */
+static void sample_codes(scanner *s, const uint8_t *payload, int bytes)
+{
+    for (int i = 0; i < bytes && s->n_sampled < SAMPLED_BYTES; i++, s->n_sampled++)
+        s->n_outer += payload[i] >> 7 == (payload[i] >> 6 & 1);
+}
+
+static rv_status walk_file(scanner *s, rv_vdif_walk *walk, int64_t segment_bytes, rv_error *err)
+{
+    rv_vdif_file *file = s->file;
+    const rv_vdif_header *model = &file->stream.model;
+    int payload_bytes = rv_vdif_frame_bytes(model) - rv_vdif_header_bytes(model);
+    for (;;) {
+        rv_vdif_frame frame;
+        RV_TRY(rv_vdif_next(walk, &frame, err));
+        if (!frame.payload)
+            return settle_last_doubts(s, err);
+        if (file->n_segments == 0 ||
+            frame.offset >= file->segments[file->n_segments - 1].offset + segment_bytes) {
+            if (!rv_grow(&file->segments, file->n_segments, sizeof *file->segments))
+                return rv_out_of_memory(err);
+            file->segments[file->n_segments++] =
+                (rv_vdif_segment){frame.offset, NO_RANGE, NO_RANGE};
+        }
+        sample_codes(s, frame.payload, payload_bytes);
+        RV_TRY(
+            take_sighting(s, rv_vdif_thread(&frame.header),
+                          (sighting){rv_vdif_stamp(&frame.header), frame.offset,
+                                     file->n_segments - 1, digest_of(frame.payload, payload_bytes)},
+                          err));
+    }
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return RV_ORDER(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static void finish_index(rv_vdif_file *file)
+{
+    rv_vdif_range reach = NO_RANGE;
+    for (size_t i = 0; i < file->n_segments; i++) {
+        rv_vdif_segment *rising = &file->segments[i];
+        rv_vdif_segment *falling = &file->segments[file->n_segments - 1 - i];
+        rising->reach.last = reach.last = RV_MAX(reach.last, rising->stamps.last);
+        falling->reach.first = reach.first = RV_MIN(reach.first, falling->stamps.first);
+    }
+    if (file->n_wild > 0)
+        qsort(file->wild_offsets, file->n_wild, sizeof *file->wild_offsets, by_value);
+}
+
+static void free_facts(rv_vdif_thread_facts *facts)
+{
+    free(facts->runs);
+    free(facts->gaps);
+}
+
+/* Moves each thread's facts into the file, and frees the rest. */
+static bool hand_over_threads(scanner *s)
+{
+    rv_vdif_file *file = s->file;
+    bool complete = true;
+    for (int id = 0; id < RV_VDIF_THREADS; id++) {
+        if (!s->threads[id])
+            continue;
+        complete &= rv_grow(&file->threads, file->n_threads, sizeof *file->threads);
+        if (complete)
+            file->threads[file->n_threads++] = s->threads[id]->facts;
+        else
+            free_facts(&s->threads[id]->facts);
+        free(s->threads[id]);
+    }
+    return complete;
+}
+
+rv_status rv_vdif_scan(rv_vdif_file *file, int64_t segment_bytes, rv_error *err)
+{
+    scanner s = {.file = file};
+    rv_vdif_walk walk = {.stream = &file->stream, .end = file->stream.size};
+    file->extent = NO_RANGE;
+    RV_TRY(rv_infile_open(file->stream.path, &walk.fd, NULL, err));
+    posix_fadvise(walk.fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    walk.buffer = malloc(rv_vdif_walk_bytes(&file->stream));
+    rv_status st = walk.buffer ? walk_file(&s, &walk, segment_bytes, err) : rv_out_of_memory(err);
+    free(walk.buffer);
+    close(walk.fd);
+
+    if (!hand_over_threads(&s) && st == RV_OK)
+        st = rv_out_of_memory(err);
+    finish_index(file);
+    memcpy(file->skipped, walk.skipped, sizeof file->skipped);
+    file->looks_signed = file->layout.bits >= 4 && s.n_outer > s.n_sampled * 2 / 3;
+    return st;
+}
+
+bool rv_vdif_is_wild(const rv_vdif_file *file, int64_t offset)
+{
+    return file->n_wild > 0 &&
+           bsearch(&offset, file->wild_offsets, file->n_wild, sizeof offset, by_value);
+}
+
+void rv_vdif_file_free(rv_vdif_file *file)
+{
+    for (size_t i = 0; i < file->n_threads; i++)
+        free_facts(&file->threads[i]);
+    free(file->threads);
+    free(file->segments);
+    free(file->wild_offsets);
+}

@@ -1,0 +1,219 @@
+#include "formats/vdif/walk.h"
+
+#include "base/arith.h"
+#include "base/infile.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    SERIAL_BYTES = 8,
+    READ_BYTES = 256 << 10,
+    PROBE_BYTES = 2 * RV_VDIF_MAX_FRAME_BYTES, /* searched at each place that lock-on tries */
+    PROBE_MARGIN = 2 * (RV_VDIF_MAX_FRAME_BYTES + RV_VDIF_HEADER_BYTES + SERIAL_BYTES),
+    NEAR_S = 8, /* neighbouring frames are no further apart in time */
+};
+static const uint8_t FILL[8] = {0x44, 0x33, 0x22, 0x11, 0x44, 0x33, 0x22, 0x11};
+
+/* Part of a file, in memory. */
+typedef struct {
+    const uint8_t *bytes;
+    int64_t size;
+    bool ends_file;
+} window;
+
+static bool has_header(window w, int64_t at)
+{
+    return at + RV_VDIF_LEGACY_HEADER_BYTES <= w.size;
+}
+
+static rv_vdif_header header_at(window w, int64_t at)
+{
+    return rv_vdif_header_at(w.bytes + at, (size_t)(w.size - at));
+}
+
+static bool is_near(const rv_vdif_header *a, const rv_vdif_header *b)
+{
+    return llabs(rv_vdif_stamp_second(rv_vdif_stamp(a)) - rv_vdif_stamp_second(rv_vdif_stamp(b))) <=
+           NEAR_S;
+}
+
+/* Whether the valid frames after the one at `first` bear it out. */
+static bool is_borne_out(window w, int64_t first, const rv_vdif_header *h, int serial_bytes)
+{
+    enum { MAX_FOLLOWED = 64 };
+    int64_t stride = rv_vdif_frame_bytes(h) + serial_bytes, at = first + stride;
+    int n_agreeing = 0;
+    for (int i = 0; i < MAX_FOLLOWED && at + rv_vdif_header_bytes(h) <= w.size; i++, at += stride) {
+        rv_vdif_header next = header_at(w, at);
+        if (rv_vdif_is_invalid(&next))
+            continue;
+        if (!rv_vdif_same_signature(h, &next))
+            return n_agreeing > 0;
+        /* A constant file repeats any "header", and another thread's clock may be wrong. */
+        if (memcmp(h->words, next.words, RV_VDIF_LEGACY_HEADER_BYTES) != 0 && is_near(h, &next))
+            n_agreeing++;
+        if (n_agreeing == 2)
+            return true;
+    }
+    bool fills_file = w.ends_file && first == serial_bytes && at - serial_bytes == w.size;
+    return n_agreeing > 0 || (fills_file && at == first + stride);
+}
+
+static bool lock_in_window(rv_vdif_stream *stream, window w)
+{
+    for (int64_t at = 0; at < PROBE_BYTES && has_header(w, at); at++) {
+        rv_vdif_header h = header_at(w, at);
+        int length = rv_vdif_frame_bytes(&h);
+        if (rv_vdif_is_invalid(&h) || length <= rv_vdif_header_bytes(&h) ||
+            length > RV_VDIF_MAX_FRAME_BYTES || at + length > w.size)
+            continue;
+        for (int serial_bytes = 0; serial_bytes <= SERIAL_BYTES; serial_bytes += SERIAL_BYTES) {
+            if (is_borne_out(w, at, &h, serial_bytes)) {
+                stream->model = h;
+                stream->serial_bytes = serial_bytes;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found, rv_error *err)
+{
+    int fd;
+    *found = false;
+    *stream = (rv_vdif_stream){.path = path};
+    RV_TRY(rv_infile_open(path, &fd, &stream->size, err));
+    uint8_t *buffer = malloc(PROBE_BYTES + PROBE_MARGIN);
+    rv_status st = buffer ? RV_OK : rv_out_of_memory(err);
+
+    /* A file may open with seconds of invalid frames, so look ever further in. */
+    for (int64_t at = 0; st == RV_OK && !*found && at < stream->size;
+         at = RV_MAX(at + PROBE_BYTES, at + at / 2)) {
+        int64_t size = RV_MIN(PROBE_BYTES + PROBE_MARGIN, stream->size - at);
+        st = rv_infile_read(fd, path, buffer, (size_t)size, at, err);
+        *found =
+            st == RV_OK && lock_in_window(stream, (window){buffer, size, size == stream->size});
+    }
+    free(buffer);
+    close(fd);
+    return st;
+}
+
+static int64_t stride_of(const rv_vdif_stream *stream)
+{
+    return rv_vdif_frame_bytes(&stream->model) + stream->serial_bytes;
+}
+
+size_t rv_vdif_walk_bytes(const rv_vdif_stream *stream)
+{
+    return (size_t)(READ_BYTES + stride_of(stream) + RV_VDIF_HEADER_BYTES);
+}
+
+/* The next frame's worth of the file and the header after it, or as much as there is. */
+static rv_status look_ahead(rv_vdif_walk *walk, window *w, rv_error *err)
+{
+    const rv_vdif_stream *stream = walk->stream;
+    int64_t reach = stride_of(stream) + RV_VDIF_HEADER_BYTES;
+    int64_t end = RV_MIN(walk->at + reach, stream->size);
+    if (walk->at < walk->held.first || end > walk->held.end) {
+        int64_t kept = walk->at < walk->held.first ? 0 : RV_MAX(walk->held.end - walk->at, 0);
+        int64_t last = RV_MIN(RV_MIN(walk->at + READ_BYTES, walk->end) + reach, stream->size);
+        if (kept > 0)
+            memmove(walk->buffer, walk->buffer + (walk->at - walk->held.first), (size_t)kept);
+        RV_TRY(rv_infile_read(walk->fd, stream->path, walk->buffer + kept,
+                              (size_t)(last - walk->at - kept), walk->at + kept, err));
+        walk->held = (rv_span){walk->at, last};
+    }
+    *w =
+        (window){walk->buffer + (walk->at - walk->held.first), end - walk->at, end == stream->size};
+    return RV_OK;
+}
+
+static bool is_frame(const rv_vdif_stream *stream, window w, int64_t at)
+{
+    if (at + rv_vdif_header_bytes(&stream->model) > w.size)
+        return false;
+    rv_vdif_header h = header_at(w, at);
+    return !rv_vdif_is_invalid(&h) && rv_vdif_same_signature(&stream->model, &h);
+}
+
+/* The first valid header that starts after byte 0 and before `end`, or else `end`. */
+static int64_t find_frame(const rv_vdif_stream *stream, window w, int64_t end)
+{
+    enum { WORD_2 = 8 };
+    for (int64_t at = 1; at < end && has_header(w, at); at++) {
+        const uint8_t *word = memmem(w.bytes + at + WORD_2, (size_t)(w.size - at - WORD_2),
+                                     &stream->model.words[2], sizeof(uint32_t));
+        at = word ? word - w.bytes - WORD_2 : end;
+        if (at < end && is_frame(stream, w, at))
+            return at;
+    }
+    return end;
+}
+
+/* A run of fill that reaches the end of the payload, or that is at least 72 bytes long. */
+static bool holds_fill(const uint8_t *payload, int64_t bytes)
+{
+    bool found = memcmp(payload + bytes - 4, FILL, 4) == 0;
+    for (int64_t at = 0; at + (int64_t)sizeof FILL <= bytes; at += 64)
+        found |= memcmp(payload + at, FILL, sizeof FILL) == 0;
+    return found;
+}
+
+/* Steps over what starts with a valid header. True if that is a frame to use. */
+static bool pass_frame(rv_vdif_walk *walk, window w)
+{
+    const rv_vdif_stream *stream = walk->stream;
+    int64_t stride = stride_of(stream), length = rv_vdif_frame_bytes(&stream->model);
+    int header_bytes = rv_vdif_header_bytes(&stream->model);
+    int64_t next = is_frame(stream, w, stride) ? stride : find_frame(stream, w, stride);
+    walk->at += next;
+    if (next < length || w.size < length)
+        walk->skipped[RV_VDIF_CUT_FRAMES]++;
+    else if (holds_fill(w.bytes + header_bytes, length - header_bytes))
+        walk->skipped[RV_VDIF_FILLED_FRAMES]++;
+    else
+        return true;
+    return false;
+}
+
+/* Steps over at most a frame's worth of anything else. */
+static void pass_other(rv_vdif_walk *walk, window w)
+{
+    const rv_vdif_stream *stream = walk->stream;
+    int64_t stride = stride_of(stream), next = find_frame(stream, w, stride);
+    int64_t n_bytes = RV_MIN(next, w.size);
+    bool is_whole = next == stride && w.size >= rv_vdif_frame_bytes(&stream->model);
+    if (walk->at == 0 && stream->serial_bytes) {
+        walk->at = RV_MIN(next, stream->serial_bytes);
+        return;
+    }
+    walk->at += next;
+    if (n_bytes >= 4 && memcmp(w.bytes, FILL, 4) == 0)
+        walk->skipped[RV_VDIF_FILL_BYTES] += n_bytes;
+    else if (is_whole && w.bytes[3] >> 7)
+        walk->skipped[RV_VDIF_INVALID_FRAMES]++;
+    else
+        walk->skipped[RV_VDIF_JUNK_BYTES] += n_bytes;
+}
+
+rv_status rv_vdif_next(rv_vdif_walk *walk, rv_vdif_frame *frame, rv_error *err)
+{
+    while (walk->at < walk->end) {
+        window w;
+        RV_TRY(look_ahead(walk, &w, err));
+        frame->offset = walk->at;
+        if (!is_frame(walk->stream, w, 0)) {
+            pass_other(walk, w);
+        } else if (pass_frame(walk, w)) {
+            frame->header = header_at(w, 0);
+            frame->payload = w.bytes + rv_vdif_header_bytes(&frame->header);
+            return RV_OK;
+        }
+    }
+    frame->payload = NULL;
+    return RV_OK;
+}

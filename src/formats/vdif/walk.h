@@ -1,0 +1,49 @@
+/* Finds the frames of a file among whatever else a recorder left in it.
+ *
+ * What a walk finds at an offset depends only on the bytes from there on. So a walk that starts
+ * at any frame sees what a walk of the whole file saw. */
+#ifndef RV_FORMATS_VDIF_WALK_H
+#define RV_FORMATS_VDIF_WALK_H
+
+#include "formats/vdif/header.h"
+
+typedef struct {
+    const char *path;
+    int64_t size;
+    rv_vdif_header model; /* a valid frame, which gives the signature */
+    int serial_bytes;     /* 8 if a packet serial number comes before each frame, else 0 */
+} rv_vdif_stream;
+
+/* Looks for frames that follow one another in `path`, and sets `*found` if there are any. */
+rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found, rv_error *err);
+
+typedef enum {
+    RV_VDIF_INVALID_FRAMES,
+    RV_VDIF_FILLED_FRAMES, /* whose payload holds the fill pattern */
+    RV_VDIF_CUT_FRAMES,    /* by junk, or by the end of the file */
+    RV_VDIF_FILL_BYTES,
+    RV_VDIF_JUNK_BYTES,
+    RV_VDIF_N_SKIPS
+} rv_vdif_skip;
+
+typedef struct {
+    const rv_vdif_stream *stream;
+    int fd;
+    uint8_t *buffer; /* rv_vdif_walk_bytes() */
+    int64_t at, end; /* only frames that start in this range are given */
+    rv_span held;    /* the bytes in the buffer; start with none */
+    int64_t skipped[RV_VDIF_N_SKIPS];
+} rv_vdif_walk;
+
+typedef struct {
+    int64_t offset;
+    rv_vdif_header header;
+    const uint8_t *payload; /* until the next call; NULL when there are no more frames */
+} rv_vdif_frame;
+
+size_t rv_vdif_walk_bytes(const rv_vdif_stream *stream);
+
+/* Gives the next whole, valid frame. */
+rv_status rv_vdif_next(rv_vdif_walk *walk, rv_vdif_frame *frame, rv_error *err);
+
+#endif
