@@ -1,0 +1,183 @@
+#include "correlate/plan.h"
+
+#include "base/arith.h"
+#include "base/host.h"
+#include "base/text.h"
+#include "correlate/engine.h"
+#include "formats/formats.h"
+
+enum { MAX_RECORDED_INPUTS = 1000, MAX_RECORDED_WORDS = 200 };
+
+static json_t *record_command(char **command)
+{
+    json_t *words = json_array();
+    for (int i = 0; command && command[i]; i++) {
+        int n_left = 0;
+        while (n_left <= MAX_RECORDED_WORDS / 2 && command[i + n_left])
+            n_left++;
+        /* A shell may have expanded a pattern to thousands of names; options are at the ends. */
+        if (i < MAX_RECORDED_WORDS / 2 || n_left <= MAX_RECORDED_WORDS / 2)
+            json_array_append_new(words, rv_json_text(command[i]));
+        else if (i == MAX_RECORDED_WORDS / 2)
+            json_array_append_new(words, json_string("..."));
+    }
+    return words;
+}
+
+static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, rv_notes *notes)
+{
+    const rv_obs *obs = &plan->source->obs;
+    json_t *paths = json_array();
+    for (size_t i = 0; i < RV_MIN(inputs->n_files, MAX_RECORDED_INPUTS); i++)
+        json_array_append_new(paths, rv_json_text(inputs->files[i].path));
+    return json_pack("{ss ss so so sI so sb sb s[] sn so?}", "program", "revis", "version",
+                     RV_VERSION, "command", record_command(plan->options->command), "inputs", paths,
+                     "n_input_files", (json_int_t)inputs->n_files, "metadata",
+                     obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(), "raw",
+                     plan->options->raw, "placeholders", obs->sky_remedy != NULL, "corrections",
+                     "phase_centre", "notes", json_deep_copy(notes->kept));
+}
+
+static rv_status check_sky(const rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    const char *remedy = plan->source->obs.sky_remedy;
+    if (remedy && !plan->options->raw)
+        return rv_fail(err, plan->source->obs.id ? RV_INPUT : RV_USAGE,
+                       "%s: the antennas' positions are not known: %s. Or give --raw for plain "
+                       "sums with placeholders.",
+                       plan->source->name, remedy);
+    if (remedy)
+        rv_note(notes, RV_NOTE,
+                "the output has placeholders for the positions and frequencies that the input "
+                "does not give.");
+    return RV_OK;
+}
+
+static rv_status check_pauses(const rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    const rv_axes *axes = &plan->axes;
+    if (axes->n_recorded == 1)
+        return RV_OK;
+    int64_t sample = axes->origin + axes->recorded[0].end * axes->spectrum_samples;
+    rv_label when = rv_instant_label(rv_clock_instant(&axes->obs->clock, sample));
+    if (plan->options->strict)
+        return rv_fail(err, RV_INPUT,
+                       "%s: the recording pauses at %s, which --strict forbids. Give the missing "
+                       "files, or select one stretch with --start and --duration.",
+                       plan->source->name, when.text);
+    rv_note(notes, RV_WARNING,
+            "the recording has gaps of over %d s (%d, the first at %s). No integrations are "
+            "written for them.",
+            RV_MAX_GAP_S, axes->n_recorded - 1, when.text);
+    return RV_OK;
+}
+
+/* Takes as many threads as are asked for, are useful and fit in memory. */
+static rv_status fit_threads(rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    const rv_correlate_options *options = plan->options;
+    const rv_grid *grid = &plan->grid;
+    double limit =
+        options->memory_bytes > 0 ? options->memory_bytes : 0.9 * (double)rv_host_memory_bytes();
+    int wanted =
+        (int)RV_MIN(options->n_threads ? options->n_threads : rv_host_cores(), grid->n_units);
+    for (plan->n_slots = wanted; plan->n_slots >= 1; plan->n_slots--) {
+        int n_spare = (int)RV_MIN(RV_MAX(2, plan->n_slots / 4), grid->n_units - plan->n_slots);
+        plan->n_accumulators =
+            grid->n_slices > 1 ? (int)rv_ceil_div(plan->n_slots, grid->n_slices) : 0;
+        for (; n_spare >= 0; n_spare--) {
+            plan->n_workers = plan->n_slots + n_spare;
+            plan->memory_bytes = rv_engine_bytes(plan);
+            if (plan->memory_bytes > limit)
+                continue;
+            if (plan->n_slots < wanted)
+                rv_note(notes, RV_NOTE, "only %d of %d threads fit in %s of memory.", plan->n_slots,
+                        wanted, rv_quantity_label(limit, RV_BYTES).text);
+            return RV_OK;
+        }
+    }
+    return rv_fail(
+        err, RV_USAGE,
+        "this job needs %s of memory with one thread, and may use %s. Raise --memory, or "
+        "ask for fewer antennas or channels.",
+        rv_quantity_label(plan->memory_bytes, RV_BYTES).text,
+        rv_quantity_label(limit, RV_BYTES).text);
+}
+
+rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,
+                       rv_notes *notes, rv_error *err)
+{
+    *plan = (rv_plan){.options = options};
+    RV_TRY(rv_kernels_choose(&plan->kernels, options->device, options->kernel, err));
+    RV_TRY(rv_output_format_find(&plan->format, options->format, options->output, err));
+    RV_TRY(rv_source_open(&plan->source, inputs, &options->source, notes, err));
+    RV_TRY(rv_select(&plan->axes, plan->source, &options->selection, notes, err));
+    RV_TRY(check_sky(plan, notes, err));
+    RV_TRY(check_pauses(plan, notes, err));
+
+    plan->path = rv_path_of(&plan->axes);
+    plan->grid = rv_grid_make(&plan->axes, plan->source, plan->path.lanes);
+    plan->provenance = record_provenance(plan, inputs, notes);
+    if (!plan->provenance)
+        return rv_out_of_memory(err);
+    plan->output = (rv_output){.path = options->output,
+                               .axes = &plan->axes,
+                               .tile_integrations = plan->grid.tile_integrations,
+                               .tile_chans = plan->grid.tile_chans,
+                               .raw = options->raw,
+                               .is_double = options->is_double,
+                               .overwrite = options->overwrite,
+                               .inputs = inputs,
+                               .provenance = plan->provenance};
+    RV_TRY(plan->format->plan(&plan->sink, &plan->output, notes, err));
+    return fit_threads(plan, notes, err);
+}
+
+static double input_bytes(const rv_axes *axes, int64_t n_spectra)
+{
+    return (double)n_spectra * axes->spectrum_samples * rv_axes_n_inputs(axes) * axes->n_bands *
+           axes->obs->n_chans * rv_coding_sample_bits(&axes->obs->coding) / 8;
+}
+
+json_t *rv_plan_json(const rv_plan *plan)
+{
+    const rv_axes *axes = &plan->axes;
+    const rv_obs *obs = axes->obs;
+    json_t *bands = json_array(), *antennas = json_array(),
+           *facts = json_deep_copy(plan->provenance);
+    for (int b = 0; b < axes->n_bands; b++)
+        json_array_append_new(bands, json_integer(obs->bands[axes->bands[b]].id));
+    for (int a = 0; a < axes->n_antennas; a++)
+        json_array_append_new(antennas, rv_json_text(rv_axes_antenna(axes, a)->name));
+    int64_t n_spectra = 0;
+    for (int i = 0; i < axes->n_recorded; i++)
+        n_spectra += axes->recorded[i].end - axes->recorded[i].first;
+    rv_instant start = rv_clock_instant(&obs->clock, rv_axes_samples(axes, 0).first);
+
+    json_object_update_new(
+        facts,
+        json_pack("{ss sI ss sf sI sf sI si si so so si si sf}", "input_format", obs->format,
+                  "input_bytes", (json_int_t)input_bytes(axes, n_spectra), "start_utc",
+                  rv_instant_label(start).text, "duration_s",
+                  (double)(n_spectra * axes->spectrum_samples) / rv_clock_rate_hz(&obs->clock),
+                  "n_integrations", (json_int_t)axes->n_integrations, "time_res_s",
+                  rv_axes_integration_s(axes), "n_spectra", (json_int_t)axes->n_spectra,
+                  "n_antennas", axes->n_antennas, "n_inputs", rv_axes_n_inputs(axes), "antennas",
+                  antennas, "band_ids", bands, "n_channels", axes->n_bands * axes->n_chans,
+                  "average", axes->average, "freq_res_hz", axes->average * axes->native_width_hz));
+    json_object_update_new(
+        facts,
+        json_pack("{ss sO sI ss ss si sI sI}", "output_format", plan->format->name, "outputs",
+                  plan->sink->paths, "output_bytes", (json_int_t)plan->sink->bytes, "device", "cpu",
+                  "kernel", plan->kernels->name, "n_threads", plan->n_slots, "n_work_units",
+                  (json_int_t)plan->grid.n_units, "memory_bytes", (json_int_t)plan->memory_bytes));
+    return facts;
+}
+
+void rv_plan_free(rv_plan *plan)
+{
+    rv_sink_free(plan->sink);
+    json_decref(plan->provenance);
+    rv_axes_free(&plan->axes);
+    rv_source_close(plan->source);
+}

@@ -1,0 +1,50 @@
+/* A correlation, checked and worked out before any output exists. Read-only once made. */
+#ifndef RV_CORRELATE_PLAN_H
+#define RV_CORRELATE_PLAN_H
+
+#include "obs/sink.h"
+#include "pipeline/channeliser.h"
+#include "pipeline/grid.h"
+#include "pipeline/selection.h"
+
+/* Zero or NULL means that the user said nothing. */
+typedef struct {
+    rv_source_options source;
+    rv_selection selection;
+    const char *output, *format;
+    bool raw, is_double, overwrite, strict;
+    const char *device, *kernel;
+    int n_threads;
+    double memory_bytes;
+    char **command; /* ends with NULL; for the record */
+} rv_correlate_options;
+
+/* Must not move once made: its members point to one another. */
+typedef struct {
+    const rv_correlate_options *options;
+    rv_source *source;
+    rv_axes axes;
+    rv_path path;
+    rv_grid grid;
+    const rv_kernels *kernels;
+
+    const rv_output_format *format;
+    rv_output output;
+    rv_sink *sink;
+    json_t *provenance;
+
+    int n_slots, n_workers;
+    int n_accumulators; /* tiles whose slices can be added up at once; 0 if there are no slices */
+    double memory_bytes;
+} rv_plan;
+
+/* `inputs`, `options` and `notes` must outlive the plan. Free it even on failure. */
+rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,
+                       rv_notes *notes, rv_error *err);
+
+/* A new object that describes it, with the keys of revis-correlate(1). */
+json_t *rv_plan_json(const rv_plan *plan);
+
+void rv_plan_free(rv_plan *plan);
+
+#endif

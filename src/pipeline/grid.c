@@ -1,0 +1,124 @@
+#include "pipeline/grid.h"
+
+#include "base/arith.h"
+
+enum {
+    MAX_TILE_SUM_BYTES = 96 << 20, /* holds a whole MWA band at its native resolution */
+    STRIP_SUM_BYTES = 512 << 10,
+    BATCH_SUM_BYTES = 8 << 20, /* short integrations share a tile up to this size */
+    MAX_BATCH = 4096,
+
+    /* Many inputs need long slices to pay for adding up their sums. Few are faster in cache. */
+    MANY_INPUTS = 32,
+    LONG_SLICE_BYTES = 32 << 20,
+    SHORT_SLICE_BYTES = 4 << 20,
+    MAX_WEIGHED = 1 << 21, /* spectra of all loss groups, in one slice */
+    LANE_CHANS = 16,
+};
+
+static int largest_divisor(int n, int64_t at_most)
+{
+    int divisor = (int)rv_clamp(at_most, 1, n);
+    while (n % divisor)
+        divisor--;
+    return divisor;
+}
+
+static void cut_channels(rv_grid *grid, int64_t chan_bytes)
+{
+    const rv_axes *axes = grid->axes;
+    int64_t room = MAX_TILE_SUM_BYTES / chan_bytes;
+    int band_chans = largest_divisor(axes->n_chans, room);
+    int n_bands = axes->obs->bands_interleaved && band_chans == axes->n_chans
+                      ? largest_divisor(axes->n_bands, room / band_chans)
+                      : 1;
+    grid->tile_chans = n_bands * band_chans;
+    grid->n_tiles_across = axes->n_bands * axes->n_chans / grid->tile_chans;
+
+    int64_t strip_chans = RV_MAX(STRIP_SUM_BYTES / chan_bytes, 1);
+    if (grid->strip.lanes == RV_ACROSS_CHANNELS)
+        strip_chans = rv_ceil_div(strip_chans, LANE_CHANS) * LANE_CHANS;
+    if (axes->spectrum_samples > 1) /* an FFT gives all the channels of a band at once */
+        strip_chans = band_chans;
+    grid->strip.n_chans = (int)RV_MIN(strip_chans, band_chans);
+    grid->n_strips = n_bands * (int)rv_ceil_div(band_chans, grid->strip.n_chans);
+}
+
+static int64_t longest_slice(const rv_axes *axes, const rv_source *source)
+{
+    enum { TRIAL_SAMPLES = 1 << 16 };
+    double sample_bytes = (double)(source->ops->block_bytes(source, TRIAL_SAMPLES) -
+                                   source->ops->block_bytes(source, 0)) /
+                          TRIAL_SAMPLES;
+    bool many = axes->obs->inputs_adjacent || rv_axes_n_inputs(axes) >= MANY_INPUTS;
+    double spectra =
+        (many ? LONG_SLICE_BYTES : SHORT_SLICE_BYTES) / (sample_bytes * axes->spectrum_samples);
+    return rv_clamp((int64_t)spectra, 1, MAX_WEIGHED / axes->obs->n_loss_groups);
+}
+
+rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes)
+{
+    rv_grid grid = {.axes = axes, .strip = {lanes, rv_axes_n_inputs(axes), 1}};
+    int64_t chan_bytes = (int64_t)(rv_sums_count(grid.strip) * 2 * sizeof(double));
+    cut_channels(&grid, chan_bytes);
+
+    int64_t longest = longest_slice(axes, source);
+    int64_t to_cover = RV_MIN(axes->n_spectra, axes->recorded[axes->n_recorded - 1].end);
+    grid.n_slices = rv_ceil_div(to_cover, longest);
+    grid.slice_spectra = rv_ceil_div(to_cover, grid.n_slices);
+
+    /* A tile's integrations are read as one block, so no pause may come between them. */
+    int64_t batch = RV_MIN(RV_MIN(longest / 4 / axes->n_spectra, axes->n_integrations),
+                           BATCH_SUM_BYTES / (chan_bytes * grid.tile_chans));
+    grid.tile_integrations = axes->n_recorded > 1 ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
+    grid.n_units = rv_ceil_div(axes->n_integrations, grid.tile_integrations) * grid.n_tiles_across *
+                   grid.n_slices;
+    return grid;
+}
+
+int64_t rv_grid_unit_spectra(const rv_grid *grid)
+{
+    return grid->slice_spectra * grid->tile_integrations;
+}
+
+/* From the first recorded spectrum in `wanted` to the last. */
+static rv_span recorded_part(const rv_axes *axes, rv_span wanted)
+{
+    rv_span part = {wanted.first, wanted.first};
+    for (const rv_span *r = axes->recorded; r < axes->recorded + axes->n_recorded; r++) {
+        if (r->end <= wanted.first || r->first >= wanted.end)
+            continue;
+        if (part.first == part.end)
+            part.first = RV_MAX(r->first, wanted.first);
+        part.end = RV_MIN(r->end, wanted.end);
+    }
+    return part;
+}
+
+rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index)
+{
+    const rv_axes *axes = grid->axes;
+    rv_work_unit unit = {.tile = index / grid->n_slices, .slice = index % grid->n_slices};
+    unit.first_chan = (int)(unit.tile % grid->n_tiles_across) * grid->tile_chans;
+    unit.first_integration = unit.tile / grid->n_tiles_across * grid->tile_integrations;
+    unit.n_integrations =
+        (int)RV_MIN(grid->tile_integrations, axes->n_integrations - unit.first_integration);
+    unit.first_spectrum = (rv_axes_samples(axes, unit.first_integration).first - axes->origin) /
+                          axes->spectrum_samples;
+
+    int64_t first = unit.first_spectrum + unit.slice * grid->slice_spectra;
+    int64_t end = RV_MIN(first + rv_grid_unit_spectra(grid),
+                         unit.first_spectrum + unit.n_integrations * axes->n_spectra);
+    unit.spectra = recorded_part(axes, (rv_span){first, RV_MAX(first, end)});
+    return unit;
+}
+
+rv_tile_strip rv_grid_strip(const rv_grid *grid, const rv_work_unit *unit, int index)
+{
+    int n_chans = grid->axes->n_chans, band_chans = RV_MIN(grid->tile_chans, n_chans);
+    int per_band = (int)rv_ceil_div(band_chans, grid->strip.n_chans);
+    int skipped = index % per_band * grid->strip.n_chans;
+    int tile_chan = index / per_band * band_chans + skipped, chan = unit->first_chan + tile_chan;
+    return (rv_tile_strip){chan / n_chans, chan % n_chans,
+                           RV_MIN(grid->strip.n_chans, band_chans - skipped), tile_chan};
+}

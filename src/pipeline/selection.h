@@ -1,0 +1,24 @@
+/* Turns what the user asked for into axes that the data can give. */
+#ifndef RV_PIPELINE_SELECTION_H
+#define RV_PIPELINE_SELECTION_H
+
+#include "obs/axes.h"
+#include "obs/source.h"
+
+enum { RV_MAX_TOTAL_CHANS = 1 << 24 }; /* in all selected bands */
+
+/* Zero or NULL means that the user said nothing. */
+typedef struct {
+    const char *antennas, *bands; /* lists, as typed */
+    rv_when start;
+    double duration_s;
+    int nchan;
+    double time_res_s, freq_res_hz;
+    int64_t spectra, average;
+} rv_selection;
+
+/* Also tells the source which antennas to serve. Free `axes` even on failure. */
+rv_status rv_select(rv_axes *axes, rv_source *source, const rv_selection *selection,
+                    rv_notes *notes, rv_error *err);
+
+#endif
