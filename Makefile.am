@@ -1,0 +1,12 @@
+ACLOCAL_AMFLAGS = -I m4
+
+ARFLAGS = cr
+DEFS = -D_GNU_SOURCE -DRV_VERSION=\"$(PACKAGE_VERSION)\"
+AM_CPPFLAGS = -I$(srcdir)/src $(DEP_CPPFLAGS) $(KERNEL_CPPFLAGS)
+AM_CFLAGS = -std=c11 -pthread -Wall -Wextra $(WERROR_CFLAGS)
+
+bin_PROGRAMS = revis
+noinst_LIBRARIES =
+EXTRA_DIST = bootstrap README.md src/README.md
+
+include src/local.am

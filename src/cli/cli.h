@@ -1,0 +1,20 @@
+/* The program: the only code that prints or exits. */
+#ifndef RV_CLI_CLI_H
+#define RV_CLI_CLI_H
+
+#include "base/inputs.h"
+#include "base/notes.h"
+
+/* Each subcommand gets its own arguments, with its name first, and the whole command line. */
+typedef struct {
+    int argc;
+    char **argv, **whole;
+    rv_notes *notes;
+} cli_call;
+
+rv_status cli_inspect(const cli_call *call, rv_error *err);
+rv_status cli_correlate(const cli_call *call, rv_error *err);
+rv_status cli_simulate(const cli_call *call, rv_error *err);
+rv_status cli_selftest(const cli_call *call, rv_error *err);
+
+#endif

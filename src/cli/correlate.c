@@ -1,0 +1,241 @@
+#include "base/host.h"
+#include "base/outfile.h"
+#include "cli/options.h"
+#include "cli/print.h"
+#include "correlate/engine.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    rv_correlate_options options;
+    cli_source source;
+    bool dry_run;
+    const char *summary;
+} arguments;
+
+enum {
+    FORMAT = CLI_FIRST_KEY,
+    SPECTRA,
+    START,
+    DURATION,
+    BANDS,
+    SELECT_ANTENNAS,
+    RAW,
+    PRECISION,
+    PHASE_CENTRE,
+    DEVICE,
+    KERNEL,
+    MEMORY,
+    OVERWRITE,
+    DRY_RUN,
+    SUMMARY,
+    STRICT,
+};
+
+static const struct argp_option option_table[] = {
+    {NULL, 0, NULL, 0, "Output:", 1},
+    {"output", 'o', "OUT", 0, "A .uvh5 file, or with --format a directory", 0},
+    {"format", FORMAT, "mwax-fits|gpubox", 0, "The MWA's own FITS, with a metafits to match", 0},
+    {"raw", RAW, NULL, 0, "Plain sums of products: no scaling or metadata flags", 0},
+    {"precision", PRECISION, "single|double", 0, "Of UVH5 values; double holds raw sums exactly",
+     0},
+    {"phase-centre", PHASE_CENTRE, "none", 0, "The output is always unphased", 0},
+    {"phase-center", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
+    {"overwrite", OVERWRITE, NULL, 0, "Replace existing output", 0},
+    {"summary", SUMMARY, "FILE", 0, "Write the plan, losses and timing as JSON; - for stdout", 0},
+    {NULL, 0, NULL, 0, "Resolution:", 2},
+    {"time-res", 't', "50ms", 0, "Integration time (default: the nearest to 1 s)", 0},
+    {"spectra", SPECTRA, "N", 0, "The same, in spectra", 0},
+    {"freq-res", 'f', "40kHz", 0, "Channel width (default: native)", 0},
+    {"average", 'c', "N", 0, "The same, in channels averaged", 0},
+    {NULL, 0, NULL, 0, "Selection:", 3},
+    {"start", START, "TIME", 0, "An offset (2s), ISO UTC, or gps:N", 0},
+    {"duration", DURATION, "8s", 0, "Default: to the end", 0},
+    {"bands", BANDS, "LIST", 0, "Ids and ranges, such as 109,120-123", 0},
+    {"select-antennas", SELECT_ANTENNAS, "LIST", 0, "Names, numbers and ranges of numbers", 0},
+    {NULL, 0, NULL, 0, "Running:", 5},
+    {"device", DEVICE, "auto|cpu", 0, "Where to compute", 0},
+    {"kernel", KERNEL, "NAME", 0, "One that 'revis selftest' lists (default: the fastest)", 0},
+    {"threads", 'j', "N", 0, "Default: the cores that this job was given", 0},
+    {"memory", MEMORY, "2GiB", 0, "A ceiling (default: the job's allocation)", 0},
+    {"strict", STRICT, NULL, 0, "Fail with status 3 if any data are lost", 0},
+    {"dry-run", DRY_RUN, NULL, 0, "Print the plan and write no visibilities", 0},
+    {0},
+};
+
+static error_t parse_selection(int key, char *text, rv_selection *selection)
+{
+    switch (key) {
+    case 't': selection->time_res_s = cli_positive("--time-res", text, RV_SECONDS); break;
+    case SPECTRA: selection->spectra = cli_integer("--spectra", text, 1, INT64_MAX); break;
+    case 'f': selection->freq_res_hz = cli_positive("--freq-res", text, RV_HERTZ); break;
+    case 'c': selection->average = cli_integer("--average", text, 1, RV_MAX_CHANS); break;
+    case START: selection->start = cli_when("--start", text); break;
+    case DURATION: selection->duration_s = cli_positive("--duration", text, RV_SECONDS); break;
+    case BANDS: selection->bands = text; break;
+    case SELECT_ANTENNAS: selection->antennas = text; break;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    static const char *const precisions[] = {"single", "double", NULL};
+    arguments *args = state->input;
+    rv_correlate_options *options = &args->options;
+    switch (key) {
+    case 'o': options->output = text; break;
+    case FORMAT: options->format = text; break;
+    case RAW: options->raw = true; break;
+    case PRECISION: options->is_double = cli_choice("--precision", text, precisions); break;
+    case PHASE_CENTRE:
+        if (strcasecmp(text, "none") != 0)
+            cli_usage_error("--phase-centre '%s': revis writes unphased data. Give 'none', and "
+                            "phase the output with pyuvdata or Birli.",
+                            text);
+        break;
+    case OVERWRITE: options->overwrite = true; break;
+    case SUMMARY: args->summary = text; break;
+    case DEVICE: options->device = text; break;
+    case KERNEL: options->kernel = text; break;
+    case 'j': options->n_threads = (int)cli_integer("--threads", text, 1, RV_MAX_THREADS); break;
+    case MEMORY: options->memory_bytes = cli_positive("--memory", text, RV_BYTES); break;
+    case STRICT: options->strict = true; break;
+    case DRY_RUN: args->dry_run = true; break;
+    case ARGP_KEY_INIT: state->child_inputs[0] = &args->source; break;
+    case ARGP_KEY_SUCCESS:
+        if (!options->output || !*options->output)
+            cli_usage_error("no output. Name one, for example -o out.uvh5.");
+        options->selection.nchan = options->source.nchan;
+        break;
+    default: return parse_selection(key, text, &options->selection);
+    }
+    return 0;
+}
+
+static void print_plan(FILE *stream, const json_t *plan)
+{
+    fprintf(stream, "input       %s, %s, %s from %s\n", cli_string(plan, "input_format"),
+            cli_quantity(plan, "input_bytes", RV_BYTES).text,
+            cli_quantity(plan, "duration_s", RV_SECONDS).text, cli_string(plan, "start_utc"));
+    fprintf(stream, "antennas    %.0f (%.0f inputs)\n", cli_number(plan, "n_antennas"),
+            cli_number(plan, "n_inputs"));
+    fprintf(stream, "channels    %.0f of %s; bands: %zu\n", cli_number(plan, "n_channels"),
+            cli_quantity(plan, "freq_res_hz", RV_HERTZ).text,
+            json_array_size(json_object_get(plan, "band_ids")));
+    fprintf(stream, "times       %.0f of %s (%.0f spectra each)\n",
+            cli_number(plan, "n_integrations"), cli_quantity(plan, "time_res_s", RV_SECONDS).text,
+            cli_number(plan, "n_spectra"));
+    fprintf(stream, "values      %s, unphased and uncorrected\n",
+            json_is_true(json_object_get(plan, "raw")) ? "raw sums" : "normalised");
+    fprintf(stream, "work        %.0f units; threads: %.0f; kernel: %s; memory: at most %s\n",
+            cli_number(plan, "n_work_units"), cli_number(plan, "n_threads"),
+            cli_string(plan, "kernel"), cli_quantity(plan, "memory_bytes", RV_BYTES).text);
+    fprintf(stream, "output      %s, %s\n", cli_string(plan, "output_format"),
+            cli_quantity(plan, "output_bytes", RV_BYTES).text);
+    size_t i;
+    json_t *path;
+    json_array_foreach(json_object_get(plan, "outputs"), i, path)
+        fprintf(stream, "            %s\n", json_string_value(path));
+}
+
+static rv_status correlate(const rv_plan *plan, json_t *summary, rv_notes *notes, double start_s,
+                           rv_error *err)
+{
+    rv_tally tally;
+    if (cli_verbosity == CLI_VERBOSE)
+        print_plan(stderr, summary);
+    cli_progress_start(cli_number(summary, "input_bytes"));
+    RV_TRY(rv_correlate(plan, cli_progress, &tally, err));
+    cli_progress_end();
+
+    json_t *losses = rv_tally_json(&tally);
+    char causes[256];
+    cli_list_causes(losses, causes, sizeof causes);
+    if (*causes)
+        rv_note(notes, RV_WARNING, "%.3g%% of the samples were lost, and have no weight (%s).",
+                100 * cli_number(losses, "lost_fraction"), causes);
+    double wall_s = rv_wall_s() - start_s;
+    json_object_update_new(summary, json_pack("{so sf sf sI}", "losses", losses, "wall_s", wall_s,
+                                              "cpu_s", rv_host_cpu_s(), "peak_memory_bytes",
+                                              (json_int_t)rv_host_peak_bytes()));
+    cli_say("wrote %s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, unphased.",
+            plan->options->output, wall_s, cli_number(summary, "n_integrations"),
+            cli_quantity(summary, "time_res_s", RV_SECONDS).text, cli_number(summary, "n_channels"),
+            cli_quantity(summary, "freq_res_hz", RV_HERTZ).text, cli_number(summary, "n_antennas"));
+    return RV_OK;
+}
+
+/* Opens the summary before the job, so that a bad name is not found only after hours. */
+static rv_status open_summary(rv_outfile **file, const char *path, const rv_plan *plan,
+                              rv_error *err)
+{
+    if (!path || strcmp(path, "-") == 0)
+        return RV_OK;
+    if (strcmp(path, plan->output.path) == 0)
+        return rv_fail(err, RV_USAGE, "%s: named by both -o and --summary. Give two names.", path);
+    RV_TRY(rv_output_check(&plan->output, path, err));
+    if (!plan->format->extensions[0]) /* the summary may lie in the output's directory */
+        RV_TRY(rv_make_directory(plan->output.path, err));
+    return rv_outfile_open(file, path, plan->output.overwrite, err);
+}
+
+static rv_status write_summary(rv_outfile *file, const json_t *summary, rv_error *err)
+{
+    char *text = cli_json_text(summary);
+    rv_status st = text ? RV_OK : rv_out_of_memory(err);
+    if (text && !file)
+        fputs(text, stdout);
+    else if (text && (st = rv_outfile_write(file, text, strlen(text), 0, err)) == RV_OK)
+        st = rv_outfile_commit(&file, 1, err);
+    free(text);
+    return st;
+}
+
+static rv_status run_plan(const rv_plan *plan, const arguments *args, rv_notes *notes,
+                          double start_s, rv_error *err)
+{
+    rv_outfile *file = NULL;
+    json_t *summary = rv_plan_json(plan);
+    rv_status st = summary ? open_summary(&file, args->summary, plan, err) : rv_out_of_memory(err);
+    if (st == RV_OK && !args->dry_run)
+        st = correlate(plan, summary, notes, start_s, err);
+    else if (st == RV_OK && (file || !args->summary))
+        print_plan(stdout, summary);
+    if (st == RV_OK && args->summary) {
+        json_object_set(summary, "notes", notes->kept);
+        json_object_set_new(summary, "dry_run", json_boolean(args->dry_run));
+        st = write_summary(file, summary, err);
+    }
+    rv_outfile_free(file);
+    json_decref(summary);
+    return st;
+}
+
+rv_status cli_correlate(const cli_call *call, rv_error *err)
+{
+    static const struct argp_child children[] = {
+        {&cli_source_argp, 0, "Input:", 4}, {&cli_common_argp, 0, NULL, -1}, {0}};
+    static const struct argp argp = {
+        option_table, parse, "INPUT... -o OUT",
+        "Correlate MWA or VDIF voltages.\v"
+        "An INPUT is a file, a directory, @LIST with a name on each line, or for VDIF CODE=FILE.",
+        .children = children};
+    double start_s = rv_wall_s();
+    arguments args = {.options.command = call->whole, .source.options = &args.options.source};
+    cli_parse(&argp, call, &args);
+
+    rv_inputs inputs;
+    rv_plan plan = {0};
+    rv_status st = cli_find_inputs(&args.source, &inputs, err);
+    if (st == RV_OK)
+        st = rv_plan_make(&plan, &inputs, &args.options, call->notes, err);
+    if (st == RV_OK)
+        st = run_plan(&plan, &args, call->notes, start_s, err);
+    rv_plan_free(&plan);
+    rv_inputs_free(&inputs);
+    return st;
+}

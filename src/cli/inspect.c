@@ -1,0 +1,219 @@
+#include "inspect/inspect.h"
+#include "base/text.h"
+#include "cli/options.h"
+#include "cli/print.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { INDENT = 12, LINE_WIDTH = 100, MAX_ROWS = 16 };
+
+typedef struct {
+    rv_source_options options;
+    cli_source source;
+    bool json;
+} arguments;
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    (void)text;
+    arguments *args = state->input;
+    if (key == CLI_FIRST_KEY)
+        args->json = true;
+    else if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &args->source;
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+/* Starts row `i` of a table under `title`. False, after saying so, once enough have been shown. */
+static bool start_row(const char *title, size_t i, size_t count)
+{
+    bool shown = i < MAX_ROWS || count <= 2 * (size_t)MAX_ROWS || cli_verbosity == CLI_VERBOSE;
+    if (shown || i == MAX_ROWS)
+        printf("%-*s", INDENT, i ? "" : title);
+    if (!shown && i == MAX_ROWS)
+        printf("and %zu more; -v shows them\n", count - i);
+    return shown;
+}
+
+static void print_antennas(const json_t *facts)
+{
+    const json_t *flagged = json_object_get(facts, "flagged_antennas");
+    printf("antennas    %.0f (%.0f inputs), as name=number%s", cli_number(facts, "n_antennas"),
+           cli_number(facts, "n_inputs"), json_array_size(flagged) ? "; * is flagged" : "");
+    size_t i, n_flagged = 0;
+    int column = LINE_WIDTH;
+    json_t *name;
+    json_array_foreach(json_object_get(facts, "antennas"), i, name) {
+        bool is_flagged = json_equal(name, json_array_get(flagged, n_flagged));
+        char word[80];
+        n_flagged += is_flagged;
+        int length = snprintf(
+            word, sizeof word, " %s=%.0f%s", json_string_value(name),
+            json_number_value(json_array_get(json_object_get(facts, "antenna_numbers"), i)),
+            is_flagged ? "*" : "");
+        if (column + length > LINE_WIDTH)
+            column = printf("\n%*s", INDENT - 1, "") - 1;
+        column += printf("%s", word);
+    }
+    putchar('\n');
+}
+
+static void print_bands(const json_t *bands)
+{
+    size_t i;
+    json_t *band;
+    json_array_foreach(bands, i, band) {
+        if (start_row("bands", i, json_array_size(bands)))
+            printf("%.0f: centre %s, width %s, channels %.0f\n", cli_number(band, "id"),
+                   cli_quantity(band, "centre_hz", RV_HERTZ).text,
+                   cli_quantity(band, "width_hz", RV_HERTZ).text, cli_number(band, "n_channels"));
+    }
+}
+
+static void print_gaps(const json_t *facts)
+{
+    const json_t *gaps = json_object_get(facts, "gaps");
+    size_t i;
+    json_t *gap;
+    if (json_array_size(gaps) == 0)
+        puts("gaps        none");
+    json_array_foreach(gaps, i, gap) {
+        if (!start_row("gaps", i, json_array_size(gaps)))
+            continue;
+        printf("%s from %s: %s", cli_quantity(gap, "duration_s", RV_SECONDS).text,
+               cli_string(gap, "start_utc"), cli_string(gap, "cause"));
+        if (!isnan(cli_number(gap, "band")))
+            printf(" in band %.0f", cli_number(gap, "band"));
+        if (json_is_string(json_object_get(gap, "antenna")))
+            printf(" of %s", cli_string(gap, "antenna"));
+        putchar('\n');
+    }
+    if (json_is_true(json_object_get(facts, "more_gaps")))
+        printf("%*sand others, too many to list\n", INDENT, "");
+}
+
+static void print_threads(const json_t *vdif)
+{
+    json_t *rows = json_array(), *file, *row;
+    size_t i;
+    json_array_foreach(json_object_get(vdif, "files"), i, file)
+        json_array_extend(rows, json_object_get(file, "threads"));
+    json_array_foreach(rows, i, row) {
+        if (!start_row("threads", i, json_array_size(rows)))
+            continue;
+        if (cli_number(row, "n_frames") > 0)
+            printf("%s: %s from %s; frames: %.0f, missing %.0f, duplicate %.0f, wild %.0f\n",
+                   cli_string(row, "antenna"), cli_quantity(row, "duration_s", RV_SECONDS).text,
+                   cli_string(row, "start_utc"), cli_number(row, "n_frames"),
+                   cli_number(row, "missing_frames"), cli_number(row, "duplicate_frames"),
+                   cli_number(row, "wild_frames"));
+        else
+            printf("%.0f: only frames with a wild time\n", cli_number(row, "id"));
+    }
+    json_decref(rows);
+}
+
+static void print_input_levels(const json_t *input)
+{
+    const json_t *counts = json_object_get(input, "code_counts"),
+                 *pol = json_object_get(input, "pol");
+    printf("%s%s%s: ", cli_string(input, "antenna"), json_is_string(pol) ? " " : "",
+           json_is_string(pol) ? json_string_value(pol) : "");
+    if (isnan(cli_number(input, "rms"))) {
+        puts("no valid samples");
+        return;
+    }
+    printf("rms %.3f, mean %+.3f", cli_number(input, "rms"), cli_number(input, "mean"));
+    double total = 0;
+    size_t n_shown = json_array_size(counts) <= 4 ? json_array_size(counts) : 0;
+    for (size_t code = 0; code < n_shown; code++)
+        total += json_number_value(json_array_get(counts, code));
+    for (size_t code = 0; code < n_shown; code++)
+        printf("%s %.1f%%", code ? "" : ", codes",
+               100 * json_number_value(json_array_get(counts, code)) / total);
+    putchar('\n');
+}
+
+static void print_levels(const json_t *facts)
+{
+    const json_t *levels = json_object_get(facts, "levels"),
+                 *sampled = json_object_get(facts, "sampled");
+    size_t i;
+    json_t *input;
+    json_array_foreach(levels, i, input) {
+        if (start_row("levels", i, json_array_size(levels)))
+            print_input_levels(input);
+    }
+    char causes[256];
+    cli_list_causes(sampled, causes, sizeof causes);
+    if (*causes)
+        printf("lost        %.3g%% of the samples looked at (%s)\n",
+               100 * cli_number(sampled, "lost_fraction"), causes);
+}
+
+static void print_facts(const json_t *facts)
+{
+    const json_t *metafits = json_object_get(facts, "metafits");
+    bool has_samples = cli_number(facts, "n_files") > 0;
+    printf("format      %s\n", cli_string(facts, "format"));
+    if (metafits)
+        printf("metafits    %s\nobservation %.0f, %s, project %s, mode %s\n",
+               cli_string(metafits, "path"), cli_number(facts, "obsid"),
+               cli_string(metafits, "name"), cli_string(metafits, "project"),
+               cli_string(metafits, "mode"));
+    if (has_samples)
+        printf("files       %.0f\nsamples     %s, %.0f-bit, rate %s\n",
+               cli_number(facts, "n_files"),
+               json_is_true(json_object_get(facts, "complex")) ? "complex" : "real",
+               cli_number(facts, "bits"), cli_quantity(facts, "sample_rate_hz", RV_HERTZ).text);
+    printf("start (UTC) %s\nduration    %s\n", cli_string(facts, "start_utc"),
+           cli_quantity(facts, "duration_s", RV_SECONDS).text);
+    print_bands(json_object_get(facts, "bands"));
+    print_antennas(facts);
+    if (has_samples) {
+        print_threads(json_object_get(facts, "vdif"));
+        print_gaps(facts);
+        print_levels(facts);
+    }
+}
+
+static rv_status print_json(const json_t *facts, rv_error *err)
+{
+    char *text = cli_json_text(facts);
+    if (!text)
+        return rv_out_of_memory(err);
+    fputs(text, stdout);
+    free(text);
+    return RV_OK;
+}
+
+rv_status cli_inspect(const cli_call *call, rv_error *err)
+{
+    static const struct argp_option options[] = {
+        {"json", CLI_FIRST_KEY, NULL, 0, "Print everything, as JSON", 1}, {0}};
+    static const struct argp_child children[] = {
+        {&cli_source_argp, 0, "Input:", 2}, {&cli_common_argp, 0, NULL, -1}, {0}};
+    static const struct argp argp = {
+        options, parse, "INPUT...",
+        "Say what a recording, or a metafits, holds: times, antennas, bands, gaps and sampler "
+        "levels.",
+        .children = children};
+    arguments args = {.source.options = &args.options};
+    cli_parse(&argp, call, &args);
+
+    rv_inputs inputs;
+    json_t *facts = NULL;
+    rv_status st = cli_find_inputs(&args.source, &inputs, err);
+    if (st == RV_OK)
+        st = rv_inspect(&facts, &inputs, &args.options, call->notes, err);
+    if (st == RV_OK && args.json)
+        st = print_json(facts, err);
+    else if (st == RV_OK)
+        print_facts(facts);
+    json_decref(facts);
+    rv_inputs_free(&inputs);
+    return st;
+}

@@ -1,0 +1,67 @@
+#include "base/arith.h"
+#include "cli/cli.h"
+#include "cli/print.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *purpose;
+    rv_status (*run)(const cli_call *call, rv_error *err);
+} commands[] = {
+    {"inspect", "say what a recording holds", cli_inspect},
+    {"correlate", "turn voltages into visibilities", cli_correlate},
+    {"simulate", "write a recording of point sources and noise", cli_simulate},
+    {"selftest", "check, and time, the kernels on this machine", cli_selftest},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("Usage: revis COMMAND [OPTION...]\n"
+          "An offline correlator for archived radio-telescope voltages.\n\n",
+          stream);
+    for (int i = 0; i < RV_COUNT(commands); i++)
+        fprintf(stream, "  %-11s%s\n", commands[i].name, commands[i].purpose);
+    fputs("\nSee 'revis COMMAND --help', or 'man revis'.\n", stream);
+}
+
+static rv_status run(int argc, char **argv, rv_notes *notes, rv_error *err)
+{
+    static char help[] = "--help";
+    const char *name = argv[1];
+    bool wants_help =
+        strcmp(name, help) == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
+    if (wants_help && argc > 2) {
+        name = argv[1] = argv[2];
+        argv[2] = help;
+    } else if (wants_help) {
+        print_usage(stdout);
+        return RV_OK;
+    } else if (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0) {
+        puts("revis " RV_VERSION);
+        return RV_OK;
+    }
+    for (int i = 0; i < RV_COUNT(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(&(cli_call){argc - 1, argv + 1, argv, notes}, err);
+    return rv_fail(err, RV_USAGE, "'%s' is not a command. See 'revis --help'.", name);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return RV_USAGE;
+    }
+    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error from write() */
+    rv_notes notes = {cli_show_note, json_array()};
+    rv_error err;
+    rv_status st = run(argc, argv, &notes, &err);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && st == RV_OK)
+        st = rv_fail(&err, RV_IO, "cannot write to standard output: %m. Check the free space.");
+    if (st != RV_OK)
+        cli_show_error(&err);
+    json_decref(notes.kept);
+    return (int)st;
+}

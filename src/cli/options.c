@@ -1,0 +1,201 @@
+#include "cli/options.h"
+
+#include "base/text.h"
+#include "cli/print.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+void cli_usage_error(const char *format, ...)
+{
+    rv_error err;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err.text, sizeof err.text, format, args);
+    va_end(args);
+    cli_show_error(&err);
+    exit(RV_USAGE);
+}
+
+static void insist(rv_status st, const rv_error *err)
+{
+    if (st != RV_OK)
+        cli_usage_error("%s", err->text);
+}
+
+int64_t cli_integer(const char *option, const char *text, int64_t low, int64_t high)
+{
+    rv_error err;
+    int64_t value;
+    insist(rv_parse_integer(option, text, low, high, &value, &err), &err);
+    return value;
+}
+
+int cli_power_of_two(const char *option, const char *text, int high)
+{
+    int value = (int)cli_integer(option, text, 1, high);
+    if (value & (value - 1))
+        cli_usage_error("%s '%s': expected a power of two, from 1 to %d.", option, text, high);
+    return value;
+}
+
+double cli_positive(const char *option, const char *text, rv_unit unit)
+{
+    rv_error err;
+    double value;
+    insist(rv_parse_quantity(option, text, unit, &value, &err), &err);
+    if (value == 0)
+        cli_usage_error("%s '%s': expected more than zero.", option, text);
+    return value;
+}
+
+rv_when cli_when(const char *option, const char *text)
+{
+    rv_error err;
+    rv_when when;
+    insist(rv_parse_when(option, text, &when, &err), &err);
+    return when;
+}
+
+int cli_choice(const char *option, const char *text, const char *const *words)
+{
+    char list[128] = "";
+    for (int i = 0; words[i]; i++) {
+        if (strcasecmp(text, words[i]) == 0)
+            return i;
+        rv_append(list, sizeof list, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    }
+    cli_usage_error("%s '%s': expected %s.", option, text, list);
+}
+
+rv_sampling cli_sampling(const char *text)
+{
+    static const char *const words[] = {"real", "complex", NULL};
+    return (rv_sampling)(RV_SAMPLING_REAL + cli_choice("--sampling", text, words));
+}
+
+static void add_shift(rv_source_options *options, const char *text)
+{
+    const char *equals = strrchr(text, '=');
+    rv_time_shift *shift = &options->shifts[options->n_shifts];
+    if (!equals || equals == text || equals - text >= (ptrdiff_t)sizeof shift->name)
+        cli_usage_error("--time-shift '%s': expected NAME=SECONDS, such as Ef=-1.", text);
+    if (options->n_shifts++ == RV_MAX_SHIFTS)
+        cli_usage_error("--time-shift: at most %d may be given. Shift whole stations.",
+                        RV_MAX_SHIFTS);
+    char seconds[32];
+    snprintf(shift->name, sizeof shift->name, "%.*s", (int)(equals - text), text);
+    snprintf(seconds, sizeof seconds, "%s", equals + 1);
+    if (rv_ends_with(seconds, "s"))
+        seconds[strlen(seconds) - 1] = '\0';
+    shift->seconds = cli_integer("--time-shift", seconds, -INT32_MAX, INT32_MAX);
+}
+
+enum {
+    INPUT_FORMAT = CLI_FIRST_KEY,
+    METAFITS,
+    SAMPLE_RATE,
+    NCHAN,
+    BITS,
+    FRAME_CHANNELS,
+    SAMPLING,
+    LEVELS,
+    TIME_SHIFT,
+};
+
+static error_t parse_source(int key, char *text, struct argp_state *state)
+{
+    static const char *const levels[] = {"offset", "half", "signed", NULL};
+    cli_source *source = state->input;
+    rv_source_options *options = source->options;
+    switch (key) {
+    case INPUT_FORMAT: options->format = text; break;
+    case METAFITS: options->metafits = text; break;
+    case SAMPLE_RATE:
+        options->sample_rate_hz = cli_positive("--sample-rate", text, RV_HERTZ);
+        break;
+    case NCHAN: options->nchan = (int)cli_integer("--nchan", text, 1, RV_MAX_CHANS); break;
+    case BITS: options->bits = cli_power_of_two("--bits", text, 8); break;
+    case FRAME_CHANNELS:
+        options->frame_chans = cli_power_of_two("--frame-channels", text, RV_MAX_CHANS);
+        break;
+    case SAMPLING: options->sampling = cli_sampling(text); break;
+    case LEVELS:
+        options->levels = (rv_levels)(RV_LEVELS_OFFSET + cli_choice("--levels", text, levels));
+        break;
+    case TIME_SHIFT: add_shift(options, text); break;
+    case ARGP_KEY_ARGS:
+        source->names = state->argv + state->next;
+        source->n_names = state->argc - state->next;
+        break;
+    case ARGP_KEY_NO_ARGS:
+        cli_usage_error("no input. Name files, a directory or @LIST; see '%s --help'.",
+                        state->name);
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option source_options[] = {
+    {"input-format", INPUT_FORMAT, "mwa|vdif", 0, "Instead of recognising it", 0},
+    {"metafits", METAFITS, "FILE", 0, "MWA: default, the one beside the data", 0},
+    {"sample-rate", SAMPLE_RATE, "32MHz", 0, "VDIF: samples a second in each channel", 0},
+    {"nchan", NCHAN, "N", 0, "VDIF: make N channels of each channel of a frame", 0},
+    {"bits", BITS, "N", 0, "VDIF: the true depth, if the headers are wrong", 0},
+    {"frame-channels", FRAME_CHANNELS, "N", 0, "VDIF: the true channels in a frame", 0},
+    {"sampling", SAMPLING, "real|complex", 0, "VDIF: the true kind of sample", 0},
+    {"levels", LEVELS, "offset|half|signed", 0,
+     "VDIF: a 4-bit code q is q-8, q-7.5 or two's complement; likewise at other depths", 0},
+    {"time-shift", TIME_SHIFT, "NAME=SECONDS", 0,
+     "VDIF: add whole seconds to the time stamps of a station or antenna", 0},
+    {0},
+};
+
+const struct argp cli_source_argp = {.options = source_options, .parser = parse_source};
+
+static error_t parse_common(int key, char *text, struct argp_state *state)
+{
+    (void)text;
+    switch (key) {
+    case 'q': cli_verbosity = CLI_QUIET; break;
+    case 'v': cli_verbosity = CLI_VERBOSE; break;
+    case 'h': argp_state_help(state, stdout, ARGP_HELP_STD_HELP); break;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option common_options[] = {
+    {"quiet", 'q', NULL, 0, "Show only warnings and errors", -1},
+    {"verbose", 'v', NULL, 0, "Show more detail", -1},
+    {NULL, 'h', NULL, OPTION_HIDDEN, NULL, -1},
+    {0},
+};
+
+const struct argp cli_common_argp = {.options = common_options, .parser = parse_common};
+
+void cli_parse(const struct argp *argp, const cli_call *call, void *input)
+{
+    /* argp reorders its arguments, and takes the program's name from the first. */
+    static char name[32];
+    static char **argv;
+    snprintf(name, sizeof name, "revis %s", call->argv[0]);
+    argv = calloc((size_t)call->argc + 1, sizeof *argv);
+    if (!argv)
+        cli_usage_error("out of memory. Name the inputs in an @LIST.");
+    memcpy(argv, call->argv, (size_t)call->argc * sizeof *argv);
+    argv[0] = name;
+    argp_err_exit_status = RV_USAGE;
+    if (argp_parse(argp, call->argc, argv, 0, NULL, input) != 0)
+        exit(RV_USAGE);
+}
+
+rv_status cli_find_inputs(const cli_source *source, rv_inputs *inputs, rv_error *err)
+{
+    *inputs = (rv_inputs){0};
+    for (int i = 0; i < source->n_names; i++)
+        RV_TRY(rv_inputs_add(inputs, source->names[i], err));
+    return RV_OK;
+}

@@ -1,0 +1,150 @@
+#include "cli/print.h"
+
+#include "base/arith.h"
+#include "base/text.h"
+#include "base/time.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 24 };
+static const double FIRST_LOG_S = 10, MAX_LOG_INTERVAL_S = 300, FIRST_BAR_S = 0.5;
+
+cli_volume cli_verbosity = CLI_NORMAL;
+
+static volatile sig_atomic_t stop_requested;
+
+static struct {
+    double bytes, start_s, next_s;
+    bool on_terminal, bar_shown;
+} progress;
+
+void cli_progress_end(void)
+{
+    if (progress.bar_shown)
+        fputs("\r\033[K", stderr);
+    progress.bar_shown = false;
+}
+
+/* Names from files may hold anything, and must not steer the terminal. */
+static void show(const char *kind, const char *text)
+{
+    char line[4 * sizeof(rv_error)], *end = line;
+    for (const char *c = text; *c && end < line + sizeof line - 5; c++)
+        end += sprintf(end, (unsigned char)*c < ' ' || *c == 0x7f ? "\\x%02x" : "%c", *c);
+    *end = '\0';
+    cli_progress_end();
+    fprintf(stderr, "revis: %s%s\n", kind, line);
+}
+
+void cli_show_error(const rv_error *err)
+{
+    show("error: ", err->text);
+}
+
+void cli_show_note(rv_note_level level, const char *text)
+{
+    if (level == RV_WARNING || cli_verbosity > CLI_QUIET)
+        show(level == RV_WARNING ? "warning: " : "note: ", text);
+}
+
+void cli_say(const char *format, ...)
+{
+    char text[sizeof(rv_error)];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    if (cli_verbosity > CLI_QUIET)
+        show("", text);
+}
+
+static void request_stop(int signal_number)
+{
+    (void)signal_number;
+    stop_requested = 1;
+}
+
+void cli_progress_start(double bytes)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
+    for (int i = 0; i < RV_COUNT(signals); i++) {
+        struct sigaction before, action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
+        /* What the caller ignores, as nohup does, stays ignored. */
+        if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(signals[i], &action, NULL);
+    }
+    progress.bytes = bytes;
+    progress.start_s = rv_wall_s();
+    progress.on_terminal = isatty(STDERR_FILENO);
+    progress.next_s = progress.on_terminal ? FIRST_BAR_S : FIRST_LOG_S;
+}
+
+bool cli_progress(double fraction_done)
+{
+    double elapsed_s = rv_wall_s() - progress.start_s;
+    if (cli_verbosity == CLI_QUIET || elapsed_s < progress.next_s || fraction_done >= 1)
+        return !stop_requested;
+
+    char line[96] = "";
+    rv_append(line, sizeof line, "%3.0f%%", floor(100 * fraction_done));
+    if (fraction_done > 0 && progress.bytes > 0)
+        rv_append(line, sizeof line, ", %s/s",
+                  rv_quantity_label(fraction_done * progress.bytes / elapsed_s, RV_BYTES).text);
+    if (fraction_done > 0) {
+        long left_s = lround(fmin(elapsed_s * (1 / fraction_done - 1), 1e9));
+        rv_append(line, sizeof line, ", %ld:%02ld:%02ld left", left_s / 3600, left_s / 60 % 60,
+                  left_s % 60);
+    }
+    if (progress.on_terminal) {
+        int filled = (int)(fraction_done * BAR_WIDTH);
+        fprintf(stderr, "\r[%.*s%*s] %s\033[K", filled, "########################",
+                BAR_WIDTH - filled, "", line);
+        progress.bar_shown = true;
+    } else {
+        cli_say("%s", rv_trim(line));
+        progress.next_s = elapsed_s + fmin(elapsed_s, MAX_LOG_INTERVAL_S);
+    }
+    return !stop_requested;
+}
+
+char *cli_json_text(const json_t *value)
+{
+    char *json = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    char *text = json ? rv_format("%s\n", json) : NULL;
+    free(json);
+    return text;
+}
+
+double cli_number(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+const char *cli_string(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "unknown";
+}
+
+rv_label cli_quantity(const json_t *object, const char *key, rv_unit unit)
+{
+    double value = cli_number(object, key);
+    return isnan(value) ? (rv_label){"unknown"} : rv_quantity_label(value, unit);
+}
+
+void cli_list_causes(const json_t *losses, char *list, size_t size)
+{
+    const char *cause;
+    json_t *count;
+    *list = '\0';
+    json_object_foreach(json_object_get(losses, "by_cause_samples"), cause, count) {
+        if (json_number_value(count) > 0)
+            rv_append(list, size, "%s%s: %.0f", *list ? ", " : "", cause, json_number_value(count));
+    }
+}

@@ -1,0 +1,40 @@
+/* Messages and progress, on stderr, and helpers for results, on stdout. */
+#ifndef RV_CLI_PRINT_H
+#define RV_CLI_PRINT_H
+
+#include "base/notes.h"
+#include "base/units.h"
+
+typedef enum { CLI_QUIET, CLI_NORMAL, CLI_VERBOSE } cli_volume;
+
+extern cli_volume cli_verbosity;
+
+void cli_show_error(const rv_error *err);
+
+/* Warnings are shown even when quiet. */
+void cli_show_note(rv_note_level level, const char *text);
+
+/* A line on stderr, unless quiet. */
+void cli_say(const char *format, ...) RV_PRINTF(1, 2);
+
+/* From here on, a signal to stop is passed to the job instead of ending the process. `bytes` is
+ * the size of the whole job, or 0 if that is not known. */
+void cli_progress_start(double bytes);
+
+/* An rv_progress. */
+bool cli_progress(double fraction_done);
+
+void cli_progress_end(void);
+
+/* A new text: indented JSON and a newline. NULL without memory. */
+char *cli_json_text(const json_t *value);
+
+/* Members of an object. An absent or null one is NaN, "unknown" or "unknown". */
+double cli_number(const json_t *object, const char *key);
+const char *cli_string(const json_t *object, const char *key);
+rv_label cli_quantity(const json_t *object, const char *key, rv_unit unit);
+
+/* "zero_filled: 12, ..." for the causes in the losses of an rv_tally_json(). */
+void cli_list_causes(const json_t *losses, char *list, size_t size);
+
+#endif

@@ -1,0 +1,143 @@
+#include "simulate/simulate.h"
+#include "cli/options.h"
+#include "cli/print.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const kinds[] = {"mwa", "vdif", NULL};
+static rv_status (*const simulators[])(const rv_simulate_options *, rv_progress *, json_t **,
+                                       rv_error *) = {rv_simulate_mwa, rv_simulate_vdif};
+
+typedef struct {
+    rv_simulate_options options;
+    int kind;
+} arguments;
+
+enum {
+    SEED = CLI_FIRST_KEY,
+    SOURCE,
+    START,
+    DURATION,
+    METAFITS,
+    OVERWRITE,
+    BANDS,
+    NO_CABLES,
+    ANTENNAS,
+    BITS,
+    SAMPLING,
+    SAMPLE_RATE,
+    FRAME_CHANNELS,
+    FREQUENCY,
+};
+
+static const struct argp_option option_table[] = {
+    {"output", 'o', "DIR", 0, "The directory to write to", 1},
+    {"source", SOURCE, "RA,DEC[,POWER]", 0,
+     "A point source; POWER is relative to the noise (1). Repeat for more. Default: one, 8 degrees "
+     "from the zenith",
+     0},
+    {"seed", SEED, "N", 0, "Default: 1", 0},
+    {"start", START, "TIME", 0, "ISO UTC, gps:N, or an offset from the metafits' start", 0},
+    {"duration", DURATION, "2s", 0, "Default: 1 s for the MWA, 0.1 s for VDIF", 0},
+    {"metafits", METAFITS, "FILE", 0, "Take the array and the start from it", 0},
+    {"overwrite", OVERWRITE, NULL, 0, "Replace existing files", 0},
+    {"threads", 'j', "N", 0, "Default: the cores that this job was given", 0},
+    {NULL, 0, NULL, 0, "MWA:", 2},
+    {"bands", BANDS, "LIST", 0, "Receiver channels (default: the first)", 0},
+    {"no-cables", NO_CABLES, NULL, 0, "Leave out the cable delays of the metafits", 0},
+    {NULL, 0, NULL, 0, "VDIF:", 3},
+    {"antennas", ANTENNAS, "N", 0, "Stations, each with a file (default: 4)", 0},
+    {"bits", BITS, "1|2|4|8", 0, "Default: 2", 0},
+    {"sampling", SAMPLING, "real|complex", 0, "Default: real", 0},
+    {"sample-rate", SAMPLE_RATE, "32MHz", 0, "Of each channel (default: 32 MHz)", 0},
+    {"frame-channels", FRAME_CHANNELS, "N", 0, "Adjacent bands in each frame (default: 1)", 0},
+    {"frequency", FREQUENCY, "150MHz", 0, "Lower edge of the first band (default: 150 MHz)", 0},
+    {0},
+};
+
+static void add_source(rv_simulate_options *options, const char *text)
+{
+    if (options->n_sources == RV_MAX_SOURCES)
+        cli_usage_error("--source: at most %d may be given.", RV_MAX_SOURCES);
+    rv_point_source *source = &options->sources[options->n_sources++];
+    char position[128];
+    snprintf(position, sizeof position, "%s", text);
+    char *comma = strrchr(position, ','), *end;
+    source->power = 1;
+    if (comma != strchr(position, ',')) {
+        *comma = '\0';
+        source->power = strtod(comma + 1, &end);
+        if (end == comma + 1 || *end || !(source->power >= 0 && source->power <= 1e6))
+            cli_usage_error("--source '%s': expected RA,DEC,POWER with a power from 0 to 1e6.",
+                            text);
+    }
+    rv_error err;
+    if (rv_parse_direction("--source", position, &source->direction.ra_rad,
+                           &source->direction.dec_rad, &err) != RV_OK)
+        cli_usage_error("%s", err.text);
+}
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    arguments *args = state->input;
+    rv_simulate_options *o = &args->options;
+    switch (key) {
+    case 'o': o->directory = text; break;
+    case SOURCE: add_source(o, text); break;
+    case SEED: o->seed = (uint64_t)cli_integer("--seed", text, 0, INT64_MAX); break;
+    case START: o->start = cli_when("--start", text); break;
+    case DURATION: o->duration_s = cli_positive("--duration", text, RV_SECONDS); break;
+    case METAFITS: o->metafits = text; break;
+    case OVERWRITE: o->overwrite = true; break;
+    case 'j': o->n_threads = (int)cli_integer("--threads", text, 1, RV_MAX_THREADS); break;
+    case BANDS: o->bands = text; break;
+    case NO_CABLES: o->no_cables = true; break;
+    case ANTENNAS: o->n_antennas = (int)cli_integer("--antennas", text, 1, RV_MAX_STATIONS); break;
+    case BITS: o->bits = cli_power_of_two("--bits", text, 8); break;
+    case SAMPLING: o->sampling = cli_sampling(text); break;
+    case SAMPLE_RATE: o->sample_rate_hz = cli_positive("--sample-rate", text, RV_HERTZ); break;
+    case FRAME_CHANNELS:
+        o->frame_chans = cli_power_of_two("--frame-channels", text, RV_MAX_CHANS);
+        break;
+    case FREQUENCY: o->frequency_hz = cli_positive("--frequency", text, RV_HERTZ); break;
+    case ARGP_KEY_ARG:
+        if (state->arg_num > 0)
+            return ARGP_ERR_UNKNOWN;
+        args->kind = cli_choice("simulate", text, kinds);
+        break;
+    case ARGP_KEY_NO_ARGS: cli_usage_error("say what to simulate: mwa or vdif.");
+    case ARGP_KEY_SUCCESS:
+        if (!o->directory || !*o->directory)
+            cli_usage_error("no output. Name a directory, for example -o sky.");
+        break;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+rv_status cli_simulate(const cli_call *call, rv_error *err)
+{
+    static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
+    static const struct argp argp = {
+        option_table, parse, "mwa|vdif -o DIR",
+        "Write a recording of point sources and noise, and truth.json to say what is in it.",
+        .children = children};
+    arguments args = {.options.seed = 1};
+    cli_parse(&argp, call, &args);
+
+    json_t *truth = NULL, *source;
+    size_t i;
+    cli_progress_start(0);
+    rv_status st = simulators[args.kind](&args.options, cli_progress, &truth, err);
+    if (st == RV_OK) {
+        cli_say("wrote %s: %s from %s, in %zu files and truth.json.", args.options.directory,
+                cli_quantity(truth, "duration_s", RV_SECONDS).text, cli_string(truth, "start_utc"),
+                json_array_size(json_object_get(truth, "files")));
+        json_array_foreach(json_object_get(truth, "sources"), i, source)
+            cli_say("a source of power %g lies at RA %.5f, Dec %.5f.", cli_number(source, "power"),
+                    cli_number(source, "ra_deg"), cli_number(source, "dec_deg"));
+    }
+    json_decref(truth);
+    return st;
+}

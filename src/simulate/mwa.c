@@ -1,0 +1,269 @@
+/* Legacy VCS files. Within a 10 kHz channel, a delay is only a turn of phase. */
+#include "simulate/scene.h"
+
+#include "base/arith.h"
+#include "base/memory.h"
+#include "base/random.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    UNIT_STEPS = 200, /* the sky stands still for these 20 ms */
+    FILE_UNITS = RV_VCS_RATE / UNIT_STEPS,
+    MAX_LEVEL = 7,
+};
+static const float RMS = 2; /* of each component, in levels */
+
+typedef struct {
+    rv_scene scene;
+    int n_bands, bands[RV_MWA_CHANNELS];
+    int64_t n_steps;
+    const rv_mwa_tile *tile_at[RV_VCS_INPUTS];
+    int pol_at[RV_VCS_INPUTS];
+    uint8_t **buffers; /* for each worker */
+
+    /* The file being written. */
+    rv_outfile *file;
+    int64_t second;
+    int channel;
+} simulation;
+
+/* A source's amplitude and phase at each position, in one channel. */
+typedef struct {
+    float re[RV_VCS_INPUTS], im[RV_VCS_INPUTS];
+} response;
+
+static int unit_steps(const simulation *sim, int64_t unit)
+{
+    return (int)RV_MIN(UNIT_STEPS, sim->n_steps - sim->second * RV_VCS_RATE - unit * UNIT_STEPS);
+}
+
+static void find_response(const simulation *sim, const double direction[3], double amplitude,
+                          double freq_hz, response *out)
+{
+    for (int p = 0; p < RV_VCS_INPUTS; p++) {
+        double cable_m =
+            sim->scene.options->no_cables ? 0 : sim->tile_at[p]->cable_m[sim->pol_at[p]];
+        double delay_s = rv_scene_delay_s(direction, sim->tile_at[p]) + cable_m / RV_LIGHT_M_S;
+        out->re[p] = (float)(amplitude * cos(2 * M_PI * freq_hz * delay_s));
+        out->im[p] = (float)(amplitude * -sin(2 * M_PI * freq_hz * delay_s));
+    }
+}
+
+static inline int nibble(float value)
+{
+    float raised = value + (MAX_LEVEL + 0.5f); /* so that truncating rounds */
+    raised = raised < 0 ? 0 : raised;
+    raised = raised > 2 * MAX_LEVEL ? 2 * MAX_LEVEL : raised;
+    return ((int)raised - MAX_LEVEL) & 15;
+}
+
+static void make_row(const simulation *sim, const response *responses, uint64_t *state,
+                     uint8_t *out)
+{
+    const rv_scene *scene = &sim->scene;
+    float v[2][RV_VCS_INPUTS], wave[4]; /* an unpolarised source gives X and Y a wave each */
+    rv_scene_noise(scene, state, RMS / sqrtf((float)scene->total_power), v[0], RV_VCS_INPUTS);
+    rv_scene_noise(scene, state, RMS / sqrtf((float)scene->total_power), v[1], RV_VCS_INPUTS);
+    for (const response *r = responses; r < responses + scene->n_sources; r++) {
+        rv_scene_noise(scene, state, 1, wave, 4);
+        float x_re = wave[0], x_im = wave[1], y_re = wave[2], y_im = wave[3];
+        for (int p = 0; p < RV_VCS_INPUTS; p++) {
+            float re = sim->pol_at[p] ? y_re : x_re, im = sim->pol_at[p] ? y_im : x_im;
+            v[0][p] += re * r->re[p] - im * r->im[p];
+            v[1][p] += re * r->im[p] + im * r->re[p];
+        }
+    }
+    for (int p = 0; p < RV_VCS_INPUTS; p++)
+        out[p] = (uint8_t)(nibble(v[0][p]) | nibble(v[1][p]) << 4);
+}
+
+static void make_unit(void *context, int worker, int slot, int64_t unit)
+{
+    (void)slot;
+    const simulation *sim = context;
+    const rv_scene *scene = &sim->scene;
+    double directions[RV_MAX_SOURCES][3];
+    response responses[RV_MAX_SOURCES];
+    rv_scene_directions(scene, (double)sim->second + ((double)unit + 0.5) / FILE_UNITS, directions);
+    int64_t stream =
+        ((scene->start_gps_s + sim->second) * RV_MWA_CHANNELS + sim->channel) * FILE_UNITS;
+
+    for (int chan = 0; chan < RV_VCS_CHANS; chan++) {
+        uint64_t state = rv_random_stream(scene->options->seed,
+                                          (uint64_t)((stream + unit) * RV_VCS_CHANS + chan));
+        for (int s = 0; s < scene->n_sources; s++)
+            find_response(sim, directions[s],
+                          RMS * sqrt(scene->sources[s].power / scene->total_power),
+                          rv_mwa_first_hz(sim->channel) + chan * RV_VCS_RATE, &responses[s]);
+        for (int t = 0, n = unit_steps(sim, unit); t < n; t++)
+            make_row(sim, responses, &state,
+                     sim->buffers[worker] + (size_t)(t * RV_VCS_CHANS + chan) * RV_VCS_INPUTS);
+    }
+}
+
+static rv_status write_unit(void *context, int worker, int64_t unit, rv_error *err)
+{
+    const simulation *sim = context;
+    return rv_outfile_write(sim->file, sim->buffers[worker],
+                            (size_t)unit_steps(sim, unit) * RV_VCS_STEP_BYTES,
+                            unit * UNIT_STEPS * RV_VCS_STEP_BYTES, err);
+}
+
+static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *err)
+{
+    int64_t n_files = rv_ceil_div(sim->n_steps, RV_VCS_RATE) * sim->n_bands;
+    rv_status st = RV_OK;
+    for (int64_t i = 0; st == RV_OK && i < n_files; i++) {
+        sim->second = i / sim->n_bands;
+        sim->channel = sim->bands[i % sim->n_bands];
+        int64_t n_steps = RV_MIN(RV_VCS_RATE, sim->n_steps - sim->second * RV_VCS_RATE);
+        rv_schedule schedule = {.n_units = rv_ceil_div(n_steps, UNIT_STEPS),
+                                .n_workers = sim->scene.n_threads + 1,
+                                .n_slots = sim->scene.n_threads,
+                                .context = sim,
+                                .compute = make_unit,
+                                .write = write_unit,
+                                .progress = progress,
+                                .part = i,
+                                .n_parts = n_files};
+        RV_TRY(rv_outfile_open(&sim->file, rv_scene_path(&sim->scene, (size_t)i),
+                               sim->scene.options->overwrite, err));
+        st = rv_schedule_run(&schedule, err);
+        if (st == RV_OK)
+            st = rv_outfile_commit(&sim->file, 1, err);
+        rv_outfile_free(sim->file);
+    }
+    return st;
+}
+
+/* A metafits of our own, or a copy of the one given, so that the directory is complete. */
+static rv_status write_metafits(const rv_scene *scene, const char *path, rv_error *err)
+{
+    rv_fits fits;
+    rv_status st = RV_OK;
+    if (scene->options->metafits) {
+        st = rv_fits_load(&fits, scene->options->metafits, RV_MAX_METAFITS_BYTES, err);
+    } else {
+        rv_metafits_compose(&fits, &scene->array);
+        rv_fits_finish(&fits);
+        st = rv_fits_check(&fits, RV_IO, path, "compose", err);
+    }
+    if (st == RV_OK)
+        st = rv_outfile_put(path, scene->options->overwrite, fits.bytes, fits.size, err);
+    rv_fits_free(&fits);
+    return st;
+}
+
+static rv_status take_band(void *context, const char *item, rv_error *err)
+{
+    int first, last;
+    if (!rv_parse_range(item, &first, &last) || last >= RV_MWA_CHANNELS)
+        return rv_fail(
+            err, RV_USAGE,
+            "--bands '%s': expected receiver channels from 0 to 255, such as 109,120-123.", item);
+    for (int channel = first; channel <= last; channel++)
+        ((bool *)context)[channel] = true;
+    return RV_OK;
+}
+
+/* An array of our own observes the chosen channels, and those next above, up to the usual number.
+ */
+static void tune_array(rv_metafits *array, const simulation *sim, bool *chosen)
+{
+    int n_chosen = sim->n_bands;
+    for (int i = 0; n_chosen < array->n_channels; i++) {
+        int above = sim->bands[0] + i;
+        bool *channel = &chosen[above < RV_MWA_CHANNELS ? above : RV_MWA_CHANNELS - 1 - i];
+        n_chosen += !*channel;
+        *channel = true;
+    }
+    array->n_channels = 0;
+    for (int channel = 0; channel < RV_MWA_CHANNELS; channel++)
+        if (chosen[channel])
+            array->channels[array->n_channels++] = channel;
+}
+
+static rv_status choose_bands(simulation *sim, rv_error *err)
+{
+    const rv_simulate_options *options = sim->scene.options;
+    rv_metafits *array = &sim->scene.array;
+    bool chosen[RV_MWA_CHANNELS] = {0};
+    if (options->bands)
+        RV_TRY(rv_parse_list("--bands", options->bands, take_band, chosen, err));
+    else
+        chosen[array->channels[0]] = true;
+    for (int channel = 0; channel < RV_MWA_CHANNELS; channel++) {
+        if (chosen[channel] && options->metafits && rv_metafits_channel_index(array, channel) < 0)
+            return rv_fail(err, RV_USAGE,
+                           "--bands: %s has no receiver channel %d; revis inspect lists those it "
+                           "has.",
+                           options->metafits, channel);
+        if (chosen[channel])
+            sim->bands[sim->n_bands++] = channel;
+    }
+    if (options->metafits)
+        return rv_metafits_check_legacy(array, options->metafits, err);
+    if (sim->n_bands > array->n_channels)
+        return rv_fail(err, RV_USAGE, "--bands: the MWA records at most %d. Choose fewer.",
+                       array->n_channels);
+    tune_array(array, sim, chosen);
+    return RV_OK;
+}
+
+static rv_status simulate(simulation *sim, rv_progress *progress, json_t **truth, rv_error *err)
+{
+    rv_scene *scene = &sim->scene;
+    const rv_simulate_options *options = scene->options;
+    RV_TRY(choose_bands(sim, err));
+    for (int i = 0; i < RV_VCS_INPUTS; i++) {
+        int position = rv_vcs_position(scene->array.tiles[i / 2].input[i % 2]);
+        sim->tile_at[position] = &scene->array.tiles[i / 2];
+        sim->pol_at[position] = i % 2;
+    }
+    for (int64_t second = 0; second * RV_VCS_RATE < sim->n_steps; second++)
+        for (int b = 0; b < sim->n_bands; b++)
+            RV_TRY(rv_scene_claim(scene, err, "%" PRId64 "_%" PRId64 "_ch%03d.dat",
+                                  scene->array.obsid, scene->start_gps_s + second, sim->bands[b]));
+    size_t n_files = json_array_size(scene->paths);
+    bool needs_metafits = !options->metafits || !rv_lies_in(options->metafits, options->directory);
+    if (needs_metafits)
+        RV_TRY(rv_scene_claim(scene, err, "%" PRId64 ".metafits", scene->array.obsid));
+    RV_TRY(rv_scene_begin(scene, (double)sim->n_steps * sim->n_bands * RV_VCS_STEP_BYTES, err));
+
+    for (int i = 0; i <= scene->n_threads; i++)
+        if (!(sim->buffers[i] = rv_buffer_new((size_t)UNIT_STEPS * RV_VCS_STEP_BYTES)))
+            return rv_out_of_memory(err);
+    RV_TRY(write_files(sim, progress, err));
+    if (needs_metafits)
+        RV_TRY(write_metafits(scene, rv_scene_path(scene, n_files), err));
+    *truth = json_pack("{ss sI sf sb}", "format", "mwa", "obsid", (json_int_t)scene->array.obsid,
+                       "duration_s", (double)sim->n_steps / RV_VCS_RATE, "cable_delays",
+                       options->metafits && !options->no_cables);
+    return rv_scene_end(scene, *truth, err);
+}
+
+rv_status rv_simulate_mwa(const rv_simulate_options *options, rv_progress *progress, json_t **truth,
+                          rv_error *err)
+{
+    if (options->n_antennas || options->bits || options->frame_chans || options->sampling ||
+        options->sample_rate_hz > 0 || options->frequency_hz > 0)
+        return rv_fail(err, RV_USAGE,
+                       "a legacy MWA file has a fixed layout. Leave out the options for VDIF.");
+    double duration_s = options->duration_s > 0 ? options->duration_s : 1;
+    uint8_t *buffers[FILE_UNITS + 1] = {0};
+    simulation sim = {.buffers = buffers};
+    rv_status st = rv_scene_init(&sim.scene, options, RV_VCS_TILES, duration_s, err);
+    if (st == RV_OK) {
+        sim.scene.n_threads = RV_MIN(sim.scene.n_threads, FILE_UNITS);
+        sim.n_steps = RV_MAX(llround(duration_s * RV_VCS_RATE), 1);
+        st = simulate(&sim, progress, truth, err);
+    }
+    for (int i = 0; i < RV_COUNT(buffers); i++)
+        free(buffers[i]);
+    rv_scene_free(&sim.scene);
+    return st;
+}
