@@ -8,5 +8,13 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra $(WERROR_CFLAGS)
 bin_PROGRAMS = revis
 noinst_LIBRARIES =
 EXTRA_DIST = bootstrap README.md src/README.md
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+TESTS =
+CLEANFILES = $(EXTRA_PROGRAMS)
 
 include src/local.am
+include man/local.am
+include tests/unit/local.am
+include tests/kernels/local.am
+include tests/fuzz/local.am
