@@ -6,6 +6,7 @@
 
 enum {
     MAX_STEPS = 288, /* in a panel: long enough to hide the combine step, and fits a cache */
+    MIN_MIRRORED_STEPS = 24, /* below this, multiplying is quicker than transposing */
     MAX_PLANES = 4,
     PREFETCH_ROWS = 16,
     CACHE_LINE = 64,
@@ -177,9 +178,18 @@ static void find_offset_terms(const workspace *w)
     }
 }
 
+static void transpose(const uint32_t *restrict tile, uint32_t *restrict out)
+{
+    for (size_t row = 0; row < RV_TILE; row++)
+        for (size_t column = 0; column < RV_TILE; column++)
+            out[row * RV_TILE + column] = tile[column * RV_TILE + row];
+}
+
 static void multiply_panels(const workspace *w, double *sums, bool accumulate)
 {
     int n_products = recipes[w->steps->planes].n_products;
+    /* On the diagonal, the second product is the first transposed, unless one side is offset. */
+    bool mirrors_diagonal = w->steps->planes != RV_FOUR_OFFSET && w->n_steps >= MIN_MIRRORED_STEPS;
     for (size_t group = 0; group < w->n_groups; group++) {
         size_t first = group * RV_TILE;
         rv_combine combine = {
@@ -204,7 +214,12 @@ static void multiply_panels(const workspace *w, double *sums, bool accumulate)
                 .summed_plane = planes[0] == SUM,
                 .out = w->products + (size_t)p * w->n_groups * RV_TILE_SUMS,
             };
+            bool mirrored = p == 1 && mirrors_diagonal;
+            strip.n_tiles -= mirrored;
             w->steps->multiply(&strip);
+            if (mirrored)
+                transpose(combine.products[0] + group * RV_TILE_SUMS,
+                          strip.out + group * RV_TILE_SUMS);
             combine.products[p] = strip.out;
         }
         w->steps->combine(&combine);

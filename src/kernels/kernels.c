@@ -8,42 +8,51 @@
 
 #include <strings.h>
 
-#if defined(RV_HAVE_NEON) && !defined(RV_EMULATED)
-#include <sys/auxv.h>
-#endif
-
 /* These tests must stay in a file compiled without instruction-set flags. In the emulated test
  * build, every set is translated to what the machine has. */
+#ifdef RV_EMULATED
+#define HAS(feature) true
+#elif defined(RV_HAVE_NEON)
+#include <sys/auxv.h>
+#define HAS(feature) ((getauxval(AT_HWCAP) & (feature)) != 0)
+#else
+#define HAS(feature) __builtin_cpu_supports(feature)
+#endif
+
 #ifdef RV_HAVE_AVX2
 static bool has_avx2(void)
 {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    return HAS("avx2") && HAS("fma");
 }
 
+static const rv_kernels avx2 = {
+    "avx2", has_avx2, {rv_across_inputs_avx2, rv_across_channels_avx2}, rv_gather_avx2};
+#endif
+
+#ifdef RV_HAVE_AVX512
+static bool has_avx512(void)
+{
+    return has_avx2() && HAS("avx512bw") && HAS("avx512dq");
+}
+
+static const rv_kernels avx512 = {
+    "avx512", has_avx512, {rv_across_inputs_avx512, rv_across_channels_avx512}, rv_gather_avx2};
+#endif
+
+#ifdef RV_HAVE_VNNI
 static bool has_vnni(void)
 {
-#ifdef RV_EMULATED
-    return has_avx2();
-#else
-    return has_avx2() && __builtin_cpu_supports("avx512vnni") &&
-           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-#endif
+    return has_avx512() && HAS("avx512vnni");
 }
 
 static const rv_kernels vnni = {
     "vnni", has_vnni, {rv_across_inputs_vnni, rv_across_channels_vnni}, rv_gather_avx2};
-static const rv_kernels avx2 = {
-    "avx2", has_avx2, {rv_across_inputs_avx2, rv_across_channels_avx2}, rv_gather_avx2};
 #endif
 
 #ifdef RV_HAVE_NEON
 static bool has_dot_product(void)
 {
-#ifdef RV_EMULATED
-    return has_avx2();
-#else
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-#endif
+    return HAS(HWCAP_ASIMDDP);
 }
 
 static const rv_kernels neon = {
@@ -58,8 +67,14 @@ static bool always(void)
 const rv_kernels rv_kernels_c = {"c", always, {rv_multiply_c, rv_multiply_c}, rv_gather_c};
 
 const rv_kernels *const rv_kernel_sets[] = {
+#ifdef RV_HAVE_VNNI
+    &vnni,
+#endif
+#ifdef RV_HAVE_AVX512
+    &avx512,
+#endif
 #ifdef RV_HAVE_AVX2
-    &vnni,         &avx2,
+    &avx2,
 #endif
 #ifdef RV_HAVE_NEON
     &neon,

@@ -15,6 +15,9 @@ void rv_across_inputs_avx2(const rv_multiply *job);
 void rv_across_channels_avx2(const rv_multiply *job);
 void rv_gather_avx2(const rv_gather *job);
 
+void rv_across_inputs_avx512(const rv_multiply *job);
+void rv_across_channels_avx512(const rv_multiply *job);
+
 void rv_across_inputs_vnni(const rv_multiply *job);
 void rv_across_channels_vnni(const rv_multiply *job);
 

@@ -5,9 +5,6 @@
 /* A block is 4 rows of a tile: 8 vectors of sums. Larger ones spill registers. */
 enum { BLOCK_ROWS = 4, BLOCK_VECTORS = 2 * BLOCK_ROWS };
 
-/* Stops the compiler from regrouping a chain of additions, which costs it moves and spills. */
-#define KEEP_IN_REGISTER(v) __asm__("" : "+x"(v))
-
 RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int first, int end,
                               bool words, __m256i sums[BLOCK_VECTORS])
 {
@@ -18,19 +15,19 @@ RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int f
         RV_UNROLL
         for (size_t i = 0; i < BLOCK_VECTORS; i++) {
             __m256i row = _mm256_set1_epi32(load_32(rows + at + 4 * (i / 2)));
-            sums[i] = words ? _mm256_add_epi32(sums[i], _mm256_madd_epi16(row, halves[i % 2]))
-                            : _mm256_add_epi16(sums[i], _mm256_maddubs_epi16(row, halves[i % 2]));
-            KEEP_IN_REGISTER(sums[i]);
+            if (words)
+                ADD_IN_PLACE("vpaddd", _mm256_add_epi32, sums[i],
+                             _mm256_madd_epi16(row, halves[i % 2]));
+            else
+                ADD_IN_PLACE("vpaddw", _mm256_add_epi16, sums[i],
+                             _mm256_maddubs_epi16(row, halves[i % 2]));
         }
     }
 }
 
-/* Offset nibbles are summed in 16 bits for as long as the largest samples allow: a step adds at
- * most 2 * 15 * 15, or 2 * 30 * 30 in the summed plane. Widening is signed, so each run starts
- * from -32768, and the 32-bit sums start from what that takes away. */
 static void multiply_nibbles(const rv_strip *job)
 {
-    int run = job->summed_plane ? 65535 / 1800 : 65535 / 450, n_steps = job->n_steps;
+    int run = nibble_run(job), n_steps = job->n_steps;
     __m256i bias = _mm256_set1_epi32(65536 * (int32_t)rv_ceil_div(n_steps, run));
     uint32_t *out = job->out;
 
@@ -52,31 +49,6 @@ static void multiply_nibbles(const rv_strip *job)
                     __m256i wide = _mm256_madd_epi16(sums[i], _mm256_set1_epi16(1));
                     store_256(out + 8 * i, _mm256_add_epi32(load_256(out + 8 * i), wide));
                 }
-            }
-        }
-    }
-}
-
-/* vpmaddubsw would saturate on 8-bit samples, so they are widened to 16 bits. */
-static void turn_words(const rv_turn *shared)
-{
-    const rv_turn job = *shared;
-    __m256i flips = _mm256_set1_epi8((char)job.flip);
-    for (size_t group = 0; group < (size_t)job.n_groups; group++) {
-        for (size_t step = 0; step < 2; step++) {
-            __m256i rows[2];
-            for (size_t i = 0; i < 2; i++)
-                rows[i] = _mm256_permute4x64_epi64(
-                    _mm256_xor_si256(load_256(job.rows[2 * step + i] + 32 * group), flips), 0xd8);
-            __m256i pairs[2] = {_mm256_unpacklo_epi16(rows[0], rows[1]),
-                                _mm256_unpackhi_epi16(rows[0], rows[1])};
-            for (size_t half = 0; half < 2; half++) {
-                __m256i re = _mm256_srai_epi16(_mm256_slli_epi16(pairs[half], 8), 8);
-                __m256i im = _mm256_srai_epi16(pairs[half], 8);
-                uint8_t *out = job.out + group * job.group_stride + 32 * (2 * step + half);
-                store_256(out, re);
-                store_256(out + job.plane_stride, im);
-                store_256(out + 2 * job.plane_stride, _mm256_add_epi16(re, im));
             }
         }
     }

@@ -10,9 +10,31 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 #include <simde/x86/fma.h>
+#undef _mm512_madd_epi16 /* misdeclared in SIMDe 0.7 */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #else
 #include <immintrin.h>
 #endif
+
+/* sums = INTRINSIC(sums, ...), in the same register. Left to itself, GCC before 14 surrounds each
+ * such instruction with moves and spills. */
+#ifdef RV_EMULATED
+#define ADD_IN_PLACE(instruction, intrinsic, sums, v) ((sums) = intrinsic(sums, v))
+#define DOT_IN_PLACE(instruction, intrinsic, sums, a, b) ((sums) = intrinsic(sums, a, b))
+#else
+#define ADD_IN_PLACE(instruction, intrinsic, sums, v)                                              \
+    __asm__(instruction " %1, %0, %0" : "+v"(sums) : "v"(v))
+#define DOT_IN_PLACE(instruction, intrinsic, sums, a, b)                                           \
+    __asm__(instruction " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#endif
+
+/* Without VNNI, offset nibbles are summed in 16 bits for as many steps as the largest samples
+ * allow: one adds at most 2 * 15 * 15, or 2 * 30 * 30 in the summed plane. Widening is signed, so
+ * each run starts from -32768, and the 32-bit sums start from what that takes away. */
+RV_INLINE int nibble_run(const rv_strip *job)
+{
+    return job->summed_plane ? 65535 / 1800 : 65535 / 450;
+}
 
 RV_INLINE __m128i load_128(const uint8_t *bytes)
 {
@@ -66,6 +88,31 @@ static inline void turn_nibbles(const rv_turn *shared)
             store_256(out, re);
             store_256(out + job.plane_stride, im);
             store_256(out + 2 * job.plane_stride, _mm256_add_epi8(re, im));
+        }
+    }
+}
+
+/* Makes RV_THREE_WORDS planes from 8+8-bit rows, on which vpmaddubsw would saturate. */
+static inline void turn_words(const rv_turn *shared)
+{
+    const rv_turn job = *shared;
+    __m256i flips = _mm256_set1_epi8((char)job.flip);
+    for (size_t group = 0; group < (size_t)job.n_groups; group++) {
+        for (size_t step = 0; step < 2; step++) {
+            __m256i rows[2];
+            for (size_t i = 0; i < 2; i++)
+                rows[i] = _mm256_permute4x64_epi64(
+                    _mm256_xor_si256(load_256(job.rows[2 * step + i] + 32 * group), flips), 0xd8);
+            __m256i pairs[2] = {_mm256_unpacklo_epi16(rows[0], rows[1]),
+                                _mm256_unpackhi_epi16(rows[0], rows[1])};
+            for (size_t half = 0; half < 2; half++) {
+                __m256i re = _mm256_srai_epi16(_mm256_slli_epi16(pairs[half], 8), 8);
+                __m256i im = _mm256_srai_epi16(pairs[half], 8);
+                uint8_t *out = job.out + group * job.group_stride + 32 * (2 * step + half);
+                store_256(out, re);
+                store_256(out + job.plane_stride, im);
+                store_256(out + 2 * job.plane_stride, _mm256_add_epi16(re, im));
+            }
         }
     }
 }

@@ -1,0 +1,64 @@
+/* AVX-512 without VNNI, as on Skylake: the method of avx2.c at twice the width. */
+#include "base/arith.h"
+#include "kernels/x86/common.h"
+
+RV_INLINE __m512i dot_words(__m512i sums, __m512i a, __m512i b)
+{
+    ADD_IN_PLACE("vpaddd", _mm512_add_epi32, sums, _mm512_madd_epi16(a, b));
+    return sums;
+}
+
+#include "kernels/x86/avx512_body.h"
+
+RV_INLINE __m512i dot_nibbles(__m512i sums, __m512i columns, __m512i row)
+{
+    ADD_IN_PLACE("vpaddw", _mm512_add_epi16, sums, _mm512_maddubs_epi16(columns, row));
+    return sums;
+}
+
+RV_INLINE void multiply_nibble_block(const rv_strip *job, block b)
+{
+    int run = nibble_run(job);
+    __m512i bias = _mm512_set1_epi32(65536 * (int32_t)rv_ceil_div(job->n_steps, run));
+    RV_UNROLL
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+        _mm512_storeu_si512(block_out(b, i), bias);
+    for (int step = 0; step < job->n_steps; step += run) {
+        __m512i sums[BLOCK_VECTORS];
+        fill_block(sums, _mm512_set1_epi16(INT16_MIN));
+        multiply_steps(b, step, RV_MIN(step + run, job->n_steps), dot_nibbles, sums);
+        RV_UNROLL
+        for (size_t i = 0; i < BLOCK_VECTORS; i++)
+            _mm512_storeu_si512(block_out(b, i), dot_words(_mm512_loadu_si512(block_out(b, i)),
+                                                           sums[i], _mm512_set1_epi16(1)));
+    }
+}
+
+RV_INLINE void multiply_word_block(const rv_strip *job, block b)
+{
+    multiply_block(b, job->n_steps, dot_words);
+}
+
+static void multiply_nibbles(const rv_strip *job)
+{
+    for_each_block(job, multiply_nibble_block);
+}
+
+static void multiply_words(const rv_strip *job)
+{
+    for_each_block(job, multiply_word_block);
+}
+
+void rv_across_inputs_avx512(const rv_multiply *job)
+{
+    static const rv_matrix_steps steps[] = {
+        [RV_I4] = {RV_THREE_OFFSET, turn_nibbles, multiply_nibbles, sum_panel, combine},
+        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine},
+    };
+    rv_across_inputs(job, &steps[job->in.type]);
+}
+
+void rv_across_channels_avx512(const rv_multiply *job)
+{
+    across_channels(job);
+}
