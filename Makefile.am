@@ -7,7 +7,7 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra $(WERROR_CFLAGS)
 
 bin_PROGRAMS = revis
 noinst_LIBRARIES =
-EXTRA_DIST = bootstrap README.md src/README.md
+EXTRA_DIST = bootstrap README.md src/README.md data-samples
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS =
@@ -18,3 +18,4 @@ include man/local.am
 include tests/unit/local.am
 include tests/kernels/local.am
 include tests/fuzz/local.am
+include tests/bench/local.am

@@ -43,5 +43,9 @@ AC_CHECK_HEADER([cmocka.h], [], [], [#include <setjmp.h>
 #include <stdint.h>])
 AM_CONDITIONAL([CMOCKA], [test "$ac_cv_header_cmocka_h" = yes])
 
+# Only the benchmark needs it.
+AC_SUBST([OPENBLAS_CFLAGS], [`$PKG_CONFIG --cflags openblas 2>/dev/null`])
+AC_SUBST([OPENBLAS_LIBS], [`$PKG_CONFIG --libs openblas 2>/dev/null`])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

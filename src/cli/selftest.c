@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { N_TRIALS = 12, PLAIN_C_SHRINK = 32 };
+enum { N_TRIALS = 20, PLAIN_C_SHRINK = 32 };
 
 typedef struct {
     const char *device, *kernel;

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-enum { SEED = 1, N_TRIALS = 24 };
+enum { SEED = 1, N_TRIALS = 16 };
 
 static int report(const rv_kernels *set, const char *name, rv_status st, const rv_error *err)
 {

@@ -1,0 +1,109 @@
+/* What the benchmark is measured against. Each command prints its CPU seconds.
+ *
+ *   floors multiply KERNEL   the benchmark's multiply-adds, as independent instructions
+ *   floors cherk             the benchmark's products by OpenBLAS, on floats already in memory
+ *   floors io IN OUT         reads IN, and writes the benchmark's output size to the page cache */
+#include "base/arith.h"
+#include "base/host.h"
+#include "base/random.h"
+
+#include <cblas.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    N_INPUTS = 256,
+    CELL_SAMPLES = 500 * 4, /* 50 ms and 40 kHz */
+    N_CELLS = 20 * 32,
+    CELL_BYTES = 8256 * 4 * 8,
+    N_CHAINS = 12, /* of sums, enough to hide any latency */
+};
+
+#define CHAINS(step)                                                                               \
+    step(0) step(1) step(2) step(3) step(4) step(5) step(6) step(7) step(8) step(9) step(10)       \
+        step(11)
+
+#if defined(__x86_64__)
+#define VNNI(i) "vpdpbusd %%zmm12, %%zmm13, %%zmm" #i "\n"
+#define AVX512(i)                                                                                  \
+    "vpmaddubsw %%zmm12, %%zmm13, %%zmm14\n vpaddw %%zmm14, %%zmm" #i ", %%zmm" #i "\n"
+#define AVX2(i) "vpmaddubsw %%ymm12, %%ymm13, %%ymm14\n vpaddw %%ymm14, %%ymm" #i ", %%ymm" #i "\n"
+#define REGISTER(i) "xmm" #i,
+#define LOOP(step, n)                                                                              \
+    __asm__ volatile(".p2align 6\n 1:" CHAINS(step) "dec %0\n jnz 1b\n vzeroupper"                 \
+                     : "+r"(n)                                                                     \
+                     :                                                                             \
+                     : CHAINS(REGISTER) "xmm14", "cc")
+#elif defined(__aarch64__)
+#define NEON(i) "sdot v" #i ".4s, v12.16b, v13.16b\n"
+#define REGISTER(i) "v" #i,
+#define LOOP(step, n)                                                                              \
+    __asm__ volatile(".arch armv8.2-a+dotprod\n 1:" CHAINS(step) "subs %0, %0, 1\n bne 1b"         \
+                     : "+r"(n)                                                                     \
+                     :                                                                             \
+                     : CHAINS(REGISTER) "cc")
+#endif
+
+/* Four real multiply-adds for each complex one; an instruction does one for each byte. */
+static int multiply(const char *kernel)
+{
+    int64_t count = 4 * rv_triangle(N_INPUTS) * CELL_SAMPLES * N_CELLS / N_CHAINS;
+    count /= strcmp(kernel, "neon") == 0 ? 16 : strcmp(kernel, "avx2") == 0 ? 32 : 64;
+#if defined(__x86_64__)
+    if (strcmp(kernel, "vnni") == 0)
+        LOOP(VNNI, count);
+    else if (strcmp(kernel, "avx512") == 0)
+        LOOP(AVX512, count);
+    else if (strcmp(kernel, "avx2") == 0)
+        LOOP(AVX2, count);
+#elif defined(__aarch64__)
+    if (strcmp(kernel, "neon") == 0)
+        LOOP(NEON, count);
+#endif
+    return count != 0;
+}
+
+static int cherk(void)
+{
+    static float samples[2 * N_INPUTS * CELL_SAMPLES], sums[2 * N_INPUTS * N_INPUTS];
+    uint64_t state = 1;
+    for (int i = 0; i < RV_COUNT(samples); i++)
+        samples[i] = (float)(rv_random_below(&state, 15) - 7);
+    for (int cell = 0; cell < N_CELLS; cell++)
+        cblas_cherk(CblasColMajor, CblasLower, CblasNoTrans, N_INPUTS, CELL_SAMPLES, 1, samples,
+                    N_INPUTS, 0, sums, N_INPUTS);
+    return !(sums[0] > 0);
+}
+
+static int copy(const char *from, const char *to)
+{
+    static char buffer[CELL_BYTES];
+    int in = open(from, O_RDONLY), out = open(to, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    ssize_t n;
+    while ((n = read(in, buffer, sizeof buffer)) > 0)
+        continue;
+    int failed = n < 0;
+    for (int cell = 0; cell < N_CELLS; cell++)
+        failed |= write(out, buffer, sizeof buffer) != sizeof buffer;
+    return failed | close(in) | close(out);
+}
+
+int main(int argc, char **argv)
+{
+    double start_s = rv_host_cpu_s();
+    int failed = 1;
+    if (argc == 3 && strcmp(argv[1], "multiply") == 0)
+        failed = multiply(argv[2]);
+    else if (argc == 2 && strcmp(argv[1], "cherk") == 0)
+        failed = cherk();
+    else if (argc == 4 && strcmp(argv[1], "io") == 0)
+        failed = copy(argv[2], argv[3]);
+    if (failed)
+        fputs("floors: failed. Usage: floors multiply KERNEL | cherk | io IN OUT\n", stderr);
+    else
+        printf("%.4f\n", rv_host_cpu_s() - start_s);
+    return failed != 0;
+}
