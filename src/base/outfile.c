@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -164,8 +165,8 @@ rv_status rv_outfile_write(rv_outfile *f, const void *data, size_t bytes, int64_
 
 void rv_outfile_wrote(rv_outfile *f, size_t bytes)
 {
-    size_t total = f->written_bytes += bytes;
-    if (total / WRITE_BEHIND_BYTES != (total - bytes) / WRITE_BEHIND_BYTES)
+    size_t before = atomic_fetch_add(&f->written_bytes, bytes);
+    if (before / WRITE_BEHIND_BYTES != (before + bytes) / WRITE_BEHIND_BYTES)
         sync_file_range(f->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 

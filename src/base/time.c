@@ -119,7 +119,7 @@ static bool parse_gps(const char *text, rv_instant *t)
 {
     char *end;
     t->gps_s = strtoll(text, &end, 10);
-    return end != text && t->gps_s >= 0 && (double)t->gps_s < LAST_GPS_S &&
+    return end != text && !strchr(text, '-') && (double)t->gps_s < LAST_GPS_S &&
            !*parse_fraction(end, &t->fraction_s);
 }
 

@@ -99,42 +99,50 @@ rv_status rv_parse_integer(const char *what, const char *text, int64_t low, int6
     return RV_OK;
 }
 
+typedef struct {
+    double value;
+    int n_parts;
+    int mark; /* after the first part, in lower case; 'h' and 'd' state its unit */
+} angle;
+
 /* Reads "12.5" or "12:30:00" (also 12h30m00s, 12d30m00s and 12 30 00) up to `stop`. */
-static bool parse_angle(const char *text, char stop, double *value, bool *sexagesimal)
+static bool parse_angle(const char *text, char stop, angle *out)
 {
+    static const char *const marks[] = {":hd", ":m'", "s\""};
     text = skip_space(text);
     double sign = *text == '-' ? -1 : 1;
     text += *text == '-' || *text == '+';
 
-    double sum = 0;
-    int n_parts = 0;
-    bool in_hours = false;
-    for (; n_parts < 3 && (isdigit((unsigned char)*text) || *text == '.'); n_parts++) {
+    *out = (angle){0};
+    bool whole = true; /* only the last part may have a fraction: 22.00.52 is not 22.00 and .52 */
+    while (whole && out->n_parts < 3 && (isdigit((unsigned char)*text) || *text == '.')) {
         char *end;
         double part = strtod(text, &end);
-        if (end == text || (n_parts > 0 && part >= 60))
+        if (end == text || (out->n_parts > 0 && part >= 60))
             return false;
-        sum += part / pow(60, n_parts);
-        in_hours |= tolower((unsigned char)*end) == 'h';
-        text = end + strspn(end, ":hdmsHDMS'\" ");
+        whole = end == text + strspn(text, "0123456789");
+        text = skip_space(end);
+        int mark = tolower((unsigned char)*text);
+        if (mark && strchr(marks[out->n_parts], mark))
+            text = skip_space(text + 1);
+        if (out->n_parts == 0)
+            out->mark = mark;
+        out->value += sign * part / pow(60, out->n_parts++);
     }
-    *value = sign * sum;
-    *sexagesimal = n_parts > 1 || in_hours;
-    return n_parts > 0 && *text == stop;
+    return out->n_parts > 0 && *text == stop;
 }
 
 rv_status rv_parse_direction(const char *what, const char *text, double *ra_rad, double *dec_rad,
                              rv_error *err)
 {
     const char *comma = strchr(text, ',');
-    double ra, dec;
-    bool ra_in_hours, unused;
-    if (comma && parse_angle(text, ',', &ra, &ra_in_hours) &&
-        parse_angle(comma + 1, '\0', &dec, &unused)) {
-        ra *= ra_in_hours ? 15 : 1;
-        if (fabs(ra) <= 360 && fabs(dec) <= 90) {
-            *ra_rad = ra * M_PI / 180;
-            *dec_rad = dec * M_PI / 180;
+    angle ra, dec;
+    if (comma && parse_angle(text, ',', &ra) && parse_angle(comma + 1, '\0', &dec)) {
+        if (ra.mark == 'h' || (ra.n_parts > 1 && ra.mark != 'd'))
+            ra.value *= 15;
+        if (fabs(ra.value) <= 360 && fabs(dec.value) <= 90 && dec.mark != 'h') {
+            *ra_rad = ra.value * M_PI / 180;
+            *dec_rad = dec.value * M_PI / 180;
             return RV_OK;
         }
     }

@@ -17,7 +17,8 @@ rv_status rv_parse_quantity(const char *what, const char *text, rv_unit unit, do
 rv_status rv_parse_integer(const char *what, const char *text, int64_t low, int64_t high,
                            int64_t *value, rv_error *err);
 
-/* Parses "RA,DEC": both in degrees, or sexagesimal with RA in hours. Gives radians. */
+/* Parses "RA,DEC", in degrees or sexagesimal; a sexagesimal RA is in hours unless it says "d".
+ * Gives radians. */
 rv_status rv_parse_direction(const char *what, const char *text, double *ra_rad, double *dec_rad,
                              rv_error *err);
 
