@@ -1,0 +1,23 @@
+/* What the libFuzzer targets share. */
+#ifndef RV_TESTS_FUZZ_H
+#define RV_TESTS_FUZZ_H
+
+#include "base/inputs.h"
+
+#undef NDEBUG
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* A directory under the current one, made on first use and removed at exit. */
+const char *fuzz_scratch(void);
+
+/* Writes a file there, and adds it to `inputs` unless that is NULL. */
+void fuzz_write(rv_inputs *inputs, const char *name, const void *data, size_t size);
+
+/* A new copy with a NUL after it. */
+char *fuzz_copy(const uint8_t *data, size_t size);
+
+#endif

@@ -1,0 +1,99 @@
+"""Runs each libFuzzer target briefly, from seeds made here.
+
+REVIS_FUZZ_SECONDS=N runs each for N seconds from a random seed instead. A failure prints its input.
+"""
+
+import io
+import os
+import struct
+import tarfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, run, tool
+
+
+def values_seeds(_):
+    quantities = ["50ms", "1.5 h", "40 kHz", "2GiB", "109,120-123, 4..5", "gps:1220738720.5"]
+    times = ["2016-12-31T23:59:60.5Z", "2018y254d22h05m02s", "2018-254T22:05:02", "20180911T220502"]
+    directions = ["83.63,22.01", "05:34:32,+22:00:52", "5h34m32s,-22d0'52\""]
+    return [text.encode() for text in quantities + times + directions]
+
+
+def list_seeds(_):
+    return [b"a\nEf=d/b c\n", b'\xef\xbb\xbf# title\r\n"a" # note\r\n\r\nd\r\n', b"a" * 4095]
+
+
+def catalogue_seeds(_):
+    yield from [b"1_2_ch109.dat", b"d/1_2_combined.tar", b"1_metafits_ppds.fits"]
+    for layout in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w", format=layout) as tar:
+            for name in ("1_2_ics.dat", "d" * 100 + "/1_2_ch110.dat", "1_2_ch109.dat"):
+                member = tarfile.TarInfo(name)
+                member.size = 32768 if "109" in name else 5
+                tar.addfile(member, io.BytesIO(bytes(member.size)))
+        yield buffer.getvalue()
+        yield buffer.getvalue()[:4096]
+
+
+def metafits_seeds(revis):
+    """The copy that goes with two tiles' visibilities is small, and so quick to read."""
+    revis("simulate", "mwa", "-o", "sky", "--duration", "1ms")
+    revis("correlate", "sky", "-o", "two", "--format", "mwax-fits", "--select-antennas", "11,12")
+    whole = next(Path("two").glob("*.metafits")).read_bytes()
+    return [whole, whole.replace(b"NAXIS2  =  ", b"NAXIS2  = \xff")]
+
+
+def small_frames(path, thread, edv_words=None, legacy=False):
+    """A simulated file's first frames, with their payloads cut to 32 bytes."""
+    data = path.read_bytes()
+    length = 8 * (struct.unpack_from("<I", data, 8)[0] & 0xFFFFFF)
+    for i in range(6):
+        words = list(struct.unpack_from("<8I", data, i * length))
+        words[0] += i // 3 + (legacy << 30)
+        words[1] = words[1] & ~0xFFFFFF | i % 3
+        words[2] = words[2] & ~0xFFFFFF | (6 if legacy else 8)
+        words[3] |= thread << 16
+        words = words[:4] + ([] if legacy else edv_words or words[4:])
+        yield struct.pack(f"<{len(words)}I", *words) + data[i * length + 32 : i * length + 64]
+
+
+def vdif_seeds(revis):
+    revis("simulate", "vdif", "-o", "real", "--duration", "10ms", "--antennas", 1)
+    options = ["--sampling", "complex", "--bits", 4, "--frame-channels", 4]
+    revis("simulate", "vdif", "-o", "complex", "--duration", "2ms", "--antennas", 1, *options)
+    masked, mark5b = [4 << 24 | 4 << 16, 0xACABFEED, 0b1011, 0], [0xAB << 24, 0, 0, 0]
+    for path in (Path("real/Aa.vdif"), Path("complex/Aa.vdif")):
+        for kind in ({}, {"legacy": True}, {"edv_words": masked}, {"edv_words": mark5b}):
+            threads = [list(small_frames(path, thread, **kind)) for thread in (0, 1)]
+            mixed = [frame for pair in zip(*threads, strict=True) for frame in pair]
+            for split, files in (
+                (0, b"".join(mixed[:4]) + b"\x44\x33\x22\x11" * 20 + b"".join(mixed[5:])),
+                (0, b"".join(bytes(8) + frame for frame in mixed)),
+                (128, b"".join(threads[0] + threads[1])),
+            ):
+                yield bytes([split, 0, 0, 0, 0, 0, 0, 0, 3, 20]) + files  # `choices` in vdif.c
+
+
+TARGETS = {
+    "values": (values_seeds, 100_000),
+    "list": (list_seeds, 20_000),
+    "catalogue": (catalogue_seeds, 10_000),
+    "metafits": (metafits_seeds, 5_000),
+    "vdif": (vdif_seeds, 2_000),
+}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_fuzz(name, fast_revis):
+    program = tool(BUILD / "fuzz" / f"fuzz-{name}")
+    make_seeds, n_runs = TARGETS[name]
+    Path("corpus").mkdir()
+    for i, seed in enumerate(make_seeds(fast_revis)):
+        Path("corpus", str(i)).write_bytes(seed)
+    seconds = int(os.environ.get("REVIS_FUZZ_SECONDS", 0))
+    limits = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={n_runs}"]
+    done = run(program, *limits, "-timeout=25", "corpus", status=None, timeout=seconds + 600)
+    culprits = [path.read_bytes().hex() for path in Path().glob("**/*-" + "?" * 40)]
+    assert done.returncode == 0, f"{done.stderr[-6000:]}\ninput, in hex: {culprits}"
