@@ -54,8 +54,7 @@ TEST(lists_as_people_save_them)
         "a\nEf=b c\n",
         "a\r\nEf=b c\r\n",
         "a\rEf=b c",
-        "\xef\xbb\xbf"
-        "a\nEf=b c\n",
+        "\357\273\277a\nEf=b c\n",
         "# stations\n\n  a\t\n \n  # more\nEf=b c  # second\n\n",
         "\"a\"\n'Ef=b c' # quoted\n",
     };
