@@ -4,12 +4,13 @@
 
 #include "base/arith.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_SEGMENTS = 1 << 20, MIN_SEGMENT_BYTES = 128 << 10 };
+enum { MAX_SEGMENTS = 1 << 20, MIN_SEGMENT_BYTES = 128 << 10, MAX_NAMED_STRANGERS = 8 };
 static const double MAX_RATE_HZ = 1e12, SLOW_SCAN_BYTES = 0x1p33;
 
 static bool is_given_twice(const rv_vdif_recording *rec, const rv_input_file *input)
@@ -32,7 +33,20 @@ static rv_status refuse_frameless(const rv_input_file *input, rv_error *err)
                    input->path);
 }
 
-static rv_status add_part(rv_vdif_recording *rec, const rv_input_file *input,
+/* The files of a directory that hold no frames. */
+typedef struct {
+    size_t count;
+    char names[512]; /* of the first few */
+} strangers;
+
+static void pass_over(strangers *others, const char *path)
+{
+    if (others->count++ < MAX_NAMED_STRANGERS)
+        rv_append(others->names, sizeof others->names, "%s%s", *others->names ? ", " : "",
+                  rv_base_name(path));
+}
+
+static rv_status add_part(rv_vdif_recording *rec, const rv_input_file *input, strangers *others,
                           const rv_source_options *options, rv_notes *notes, rv_error *err)
 {
     if (is_given_twice(rec, input)) {
@@ -46,7 +60,7 @@ static rv_status add_part(rv_vdif_recording *rec, const rv_input_file *input,
     if (!found && input->named)
         return refuse_frameless(input, err);
     if (!found) {
-        rv_note(notes, RV_NOTE, "%s: passed over, since it holds no VDIF frames.", input->path);
+        pass_over(others, input->path);
         return RV_OK;
     }
     RV_TRY(rv_vdif_layout_of(layout, &part.scanned.stream.model, options, input->path, err));
@@ -300,10 +314,14 @@ static rv_status vdif_open(rv_source **out, const rv_inputs *inputs,
         return rv_fail(err, RV_USAGE,
                        "%s: a metafits does not describe VDIF. Leave out --metafits.",
                        inputs->files[0].path);
+    strangers others = {0};
     for (size_t i = 0; i < inputs->n_files; i++)
-        RV_TRY(add_part(rec, &inputs->files[i], options, notes, err));
+        RV_TRY(add_part(rec, &inputs->files[i], &others, options, notes, err));
     if (rec->n_parts == 0)
         return refuse_frameless(&inputs->files[0], err);
+    if (others.count > 0)
+        rv_note(notes, RV_NOTE, "passed over files that hold no VDIF frames (%zu): %s%s.",
+                others.count, others.names, others.count > MAX_NAMED_STRANGERS ? " and more" : "");
     rec->base.name = rec->parts[0].input->path;
     rec->base.n_files = rec->n_parts;
     RV_TRY(scan_parts(rec, options, notes, err));

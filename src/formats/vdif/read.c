@@ -113,11 +113,6 @@ static rv_vdif_range wanted_stamps(const request *r, const rv_vdif_antenna *ante
     return (rv_vdif_range){ends[0], ends[1]};
 }
 
-static bool overlap(rv_vdif_range a, rv_vdif_range b)
-{
-    return a.first <= b.last && b.first <= a.last;
-}
-
 /* The distinct ranges of the file's index that hold wanted frames. Returns their number. */
 static size_t find_windows(const request *r, const rv_vdif_part *part, rv_vdif_range *windows,
                            int *antenna_of)
@@ -130,7 +125,7 @@ static size_t find_windows(const request *r, const rv_vdif_part *part, rv_vdif_r
         if (antenna_of[thread->id] < 0)
             continue;
         rv_vdif_range stamps = wanted_stamps(r, &r->rec->antennas[a]);
-        if (!overlap(stamps, thread->extent))
+        if (!rv_vdif_overlap(stamps, thread->extent))
             continue;
         windows[n_windows] =
             (rv_vdif_range){stamps.first - thread->skew, stamps.last - thread->skew};
@@ -145,7 +140,7 @@ static size_t find_windows(const request *r, const rv_vdif_part *part, rv_vdif_r
 static bool is_wanted(const rv_vdif_range *windows, size_t n_windows, rv_vdif_range stamps)
 {
     for (size_t i = 0; i < n_windows; i++)
-        if (overlap(windows[i], stamps))
+        if (rv_vdif_overlap(windows[i], stamps))
             return true;
     return false;
 }

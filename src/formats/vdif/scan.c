@@ -11,6 +11,7 @@
 
 enum {
     NEAR_FRAMES = 256, /* a longer step in a thread's time needs the next frame to bear it out */
+    MAX_DOUBTS = 2,    /* so that a wild frame does not take the one before it along */
     N_RECENT = 512,    /* frames remembered in each thread, to notice copies */
     MAX_GAPS = 64,     /* listed for each thread */
     MAX_WILD = 1 << 20,
@@ -27,9 +28,9 @@ typedef struct {
 
 typedef struct {
     rv_vdif_thread_facts facts;
-    int64_t last; /* the stamp of the last frame believed */
-    bool has_doubt;
-    sighting doubt;
+    int64_t last;                /* the stamp of the last frame believed */
+    sighting doubts[MAX_DOUBTS]; /* oldest first */
+    int n_doubts;
     struct {
         int64_t stamp;
         uint64_t digest;
@@ -61,10 +62,18 @@ static int64_t frames_between(const rv_vdif_file *file, int64_t early, int64_t l
            rv_vdif_stamp_frame(early);
 }
 
+/* Early in a file a second looks short, so a step into another must also be a small part of one. */
 static bool is_near(const rv_vdif_file *file, int64_t a, int64_t b)
 {
-    return seconds_between(a, b) <= 1 &&
-           frames_between(file, RV_MIN(a, b), RV_MAX(a, b)) <= NEAR_FRAMES;
+    int64_t early = RV_MIN(a, b), n_frames = frames_between(file, early, RV_MAX(a, b));
+    int64_t half_second = RV_MAX(file->max_frame, rv_vdif_stamp_frame(early)) / 2 + 1;
+    return n_frames <= NEAR_FRAMES &&
+           (seconds_between(a, b) == 0 || (seconds_between(a, b) == 1 && n_frames <= half_second));
+}
+
+static bool follows_on(const rv_vdif_file *file, const thread_state *thread, int64_t stamp)
+{
+    return thread->facts.n_frames > 0 && is_near(file, thread->last, stamp);
 }
 
 static bool add_gap(const rv_vdif_file *file, rv_vdif_thread_facts *facts, rv_vdif_range gap)
@@ -161,31 +170,37 @@ static rv_status believe(scanner *s, thread_state *thread, sighting frame, rv_er
     return RV_OK;
 }
 
+/* Believes or drops the thread's oldest frame in doubt. */
 static rv_status settle_doubt(scanner *s, thread_state *thread, bool borne_out, rv_error *err)
 {
     rv_vdif_file *file = s->file;
-    thread->has_doubt = false;
-    if (borne_out)
-        return believe(s, thread, thread->doubt, err);
+    sighting doubt = thread->doubts[0];
+    memmove(thread->doubts, thread->doubts + 1, (size_t)--thread->n_doubts * sizeof doubt);
+    if (borne_out || follows_on(file, thread, doubt.stamp))
+        return believe(s, thread, doubt, err);
     if (file->n_wild == MAX_WILD)
         return refuse_erratic(file, err);
     if (!rv_grow(&file->wild_offsets, file->n_wild, sizeof *file->wild_offsets))
         return rv_out_of_memory(err);
-    file->wild_offsets[file->n_wild++] = thread->doubt.offset;
+    file->wild_offsets[file->n_wild++] = doubt.offset;
     thread->facts.n_wild++;
     return RV_OK;
 }
 
-/* Whether `next` follows on from the frame in doubt, or that frame stands alone between gaps. */
+/* Whether `next` follows on from the oldest doubt, or that frame stands alone between gaps. */
 static bool bears_out(const rv_vdif_file *file, const thread_state *thread, int64_t next)
 {
-    int64_t doubt = thread->doubt.stamp;
+    int64_t doubt = thread->doubts[0].stamp;
     if (thread->facts.n_frames == 0)
-        return is_near(file, doubt, next) || (doubt < next && seconds_between(doubt, next) == 0);
-    if (is_near(file, thread->last, next))
+        return doubt < next ? seconds_between(doubt, next) == 0 || is_near(file, doubt, next)
+                            : seconds_between(doubt, next) == 0 && is_near(file, doubt, next);
+    if (next == doubt + 1)
+        return true;
+    if (next == doubt || is_near(file, thread->last, next))
         return false;
-    return is_near(file, doubt, next) ||
-           (thread->last < doubt && doubt < next && seconds_between(thread->last, next) <= 1);
+    int64_t newest = thread->doubts[thread->n_doubts - 1].stamp;
+    bool resumes = seconds_between(thread->last, next) <= 1 || is_near(file, newest, next);
+    return is_near(file, doubt, next) || (thread->last < doubt && doubt < next && resumes);
 }
 
 static rv_status take_sighting(scanner *s, int id, sighting frame, rv_error *err)
@@ -197,12 +212,16 @@ static rv_status take_sighting(scanner *s, int id, sighting frame, rv_error *err
             return rv_out_of_memory(err);
         thread->facts = (rv_vdif_thread_facts){.id = id, .extent = NO_RANGE};
     }
-    if (thread->has_doubt)
-        RV_TRY(settle_doubt(s, thread, bears_out(s->file, thread, frame.stamp), err));
-    if (thread->facts.n_frames > 0 && is_near(s->file, thread->last, frame.stamp))
+    while (thread->n_doubts > 0) {
+        bool borne_out = bears_out(s->file, thread, frame.stamp);
+        if (!borne_out && thread->n_doubts < MAX_DOUBTS &&
+            !follows_on(s->file, thread, frame.stamp))
+            break;
+        RV_TRY(settle_doubt(s, thread, borne_out, err));
+    }
+    if (follows_on(s->file, thread, frame.stamp))
         return believe(s, thread, frame, err);
-    thread->doubt = frame;
-    thread->has_doubt = true;
+    thread->doubts[thread->n_doubts++] = frame;
     return RV_OK;
 }
 
@@ -214,12 +233,13 @@ static rv_status settle_last_doubts(scanner *s, rv_error *err)
     rv_vdif_range known = file->n_frames ? file->extent : (rv_vdif_range){model, model};
     for (int id = 0; id < RV_VDIF_THREADS; id++) {
         thread_state *thread = s->threads[id];
-        if (!thread || !thread->has_doubt)
-            continue;
-        int64_t stamp = thread->doubt.stamp;
-        bool vouched = is_near(file, known.first, stamp) || is_near(file, known.last, stamp) ||
-                       (thread->facts.n_frames == 0 && known.first < stamp && stamp < known.last);
-        RV_TRY(settle_doubt(s, thread, vouched, err));
+        while (thread && thread->n_doubts > 0) {
+            int64_t stamp = thread->doubts[0].stamp;
+            bool vouched =
+                is_near(file, known.first, stamp) || is_near(file, known.last, stamp) ||
+                (thread->facts.n_frames == 0 && known.first < stamp && stamp < known.last);
+            RV_TRY(settle_doubt(s, thread, vouched, err));
+        }
     }
     return RV_OK;
 }

@@ -9,6 +9,11 @@ typedef struct {
     int64_t first, last;
 } rv_vdif_range;
 
+static inline bool rv_vdif_overlap(rv_vdif_range a, rv_vdif_range b)
+{
+    return a.first <= b.last && b.first <= a.last;
+}
+
 typedef struct {
     int id;
     int64_t n_frames; /* without copies and wild frames */

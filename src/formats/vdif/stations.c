@@ -26,15 +26,34 @@ static rv_vdif_range hull(rv_vdif_range a, rv_vdif_range b)
     return (rv_vdif_range){RV_MIN(a.first, b.first), RV_MAX(a.last, b.last)};
 }
 
-/* Without a CODE, a file continues a station if it has the same id and another time. */
+/* Whether some thread is in both files at one time. */
+static bool clash(const rv_vdif_file *a, const rv_vdif_file *b)
+{
+    for (size_t i = 0, j = 0; i < a->n_threads && j < b->n_threads;) {
+        const rv_vdif_thread_facts *x = &a->threads[i], *y = &b->threads[j];
+        if (x->id == y->id && rv_vdif_overlap(x->extent, y->extent))
+            return true;
+        i += x->id <= y->id;
+        j += y->id <= x->id;
+    }
+    return false;
+}
+
+/* Without a CODE, a file adds to a station if it has the same id, and other times or threads. */
 static bool belongs_to(const rv_vdif_part *part, const station *s)
 {
     const rv_vdif_file *a = &part->scanned, *b = &s->first->scanned;
     if (*part->input->code || *s->first->input->code)
         return strcasecmp(part->input->code, s->first->input->code) == 0;
-    return rv_vdif_station(&a->stream.model) == rv_vdif_station(&b->stream.model) &&
-           a->layout.n_samples == b->layout.n_samples &&
-           (a->extent.first > s->extent.last || a->extent.last < s->extent.first);
+    if (rv_vdif_station(&a->stream.model) != rv_vdif_station(&b->stream.model) ||
+        a->layout.n_samples != b->layout.n_samples)
+        return false;
+    if (!rv_vdif_overlap(a->extent, s->extent))
+        return true;
+    for (const rv_vdif_part *other = s->first; other < part; other++)
+        if (other->station == s->first->station && clash(a, &other->scanned))
+            return false;
+    return true;
 }
 
 static rv_status group_parts(rv_vdif_recording *rec, station_list *stations, rv_notes *notes,
@@ -59,7 +78,8 @@ static rv_status group_parts(rv_vdif_recording *rec, station_list *stations, rv_
         if (part != s->first && !*part->input->code && !joined) {
             joined = true;
             rv_note(notes, RV_NOTE,
-                    "%s and %s have the same station id and different times, so such files are "
+                    "%s and %s have the same station id and different times or threads, so such "
+                    "files are "
                     "taken as one station. Write CODE=FILE to say otherwise.",
                     s->first->input->path, part->input->path);
         }

@@ -12,15 +12,15 @@ enum {
     READ_BYTES = 256 << 10,
     PROBE_BYTES = 2 * RV_VDIF_MAX_FRAME_BYTES, /* searched at each place that lock-on tries */
     PROBE_MARGIN = 2 * (RV_VDIF_MAX_FRAME_BYTES + RV_VDIF_HEADER_BYTES + SERIAL_BYTES),
-    NEAR_S = 8, /* neighbouring frames are no further apart in time */
+    MAX_FOLLOWED = 128, /* frames that may bear out a header */
+    NEAR_S = 8,         /* neighbouring frames are no further apart in time */
 };
 static const uint8_t FILL[8] = {0x44, 0x33, 0x22, 0x11, 0x44, 0x33, 0x22, 0x11};
 
 /* Part of a file, in memory. */
 typedef struct {
     const uint8_t *bytes;
-    int64_t size;
-    bool ends_file;
+    int64_t offset, size;
 } window;
 
 static bool has_header(window w, int64_t at)
@@ -39,45 +39,87 @@ static bool is_near(const rv_vdif_header *a, const rv_vdif_header *b)
            NEAR_S;
 }
 
-/* Whether the valid frames after the one at `first` bear it out. */
-static bool is_borne_out(window w, int64_t first, const rv_vdif_header *h, int serial_bytes)
+/* Whether `b`, which lies `n_frames` on, is what one recorder would write so soon after `a`. */
+static bool is_in_step(const rv_vdif_header *a, const rv_vdif_header *b, int n_frames)
 {
-    enum { MAX_FOLLOWED = 64 };
+    int64_t step = (int64_t)b->words[1] - a->words[1];
+    if (a->words[0] != b->words[0] || (a->words[0] == 0 && a->words[1] == 0) ||
+        rv_vdif_station(a) != rv_vdif_station(b))
+        return false;
+    return rv_vdif_thread(a) == rv_vdif_thread(b) ? step > 0 && step <= n_frames : llabs(step) <= 1;
+}
+
+/* What the unbroken run of frames after a supposed header says for it. */
+typedef struct {
+    int n_near, n_in_step;
+    bool has_successor; /* the next frame of its thread */
+    bool ends_window;   /* with its last frame */
+} evidence;
+
+static evidence follow(window w, int64_t first, const rv_vdif_header *h, int serial_bytes)
+{
+    enum { MAX_REPEATS = 4 };
     int64_t stride = rv_vdif_frame_bytes(h) + serial_bytes, at = first + stride;
-    int n_agreeing = 0;
-    for (int i = 0; i < MAX_FOLLOWED && at + rv_vdif_header_bytes(h) <= w.size; i++, at += stride) {
+    evidence e = {0};
+    for (int i = 1, n_repeats = 0; i <= MAX_FOLLOWED && has_header(w, at); i++, at += stride) {
         rv_vdif_header next = header_at(w, at);
         if (rv_vdif_is_invalid(&next))
             continue;
-        if (!rv_vdif_same_signature(h, &next))
-            return n_agreeing > 0;
         /* A constant file repeats any "header", and another thread's clock may be wrong. */
-        if (memcmp(h->words, next.words, RV_VDIF_LEGACY_HEADER_BYTES) != 0 && is_near(h, &next))
-            n_agreeing++;
-        if (n_agreeing == 2)
-            return true;
+        bool repeats = memcmp(h->words, next.words, RV_VDIF_LEGACY_HEADER_BYTES) == 0;
+        n_repeats += repeats;
+        if (!rv_vdif_same_signature(h, &next) || n_repeats > MAX_REPEATS)
+            break;
+        e.n_near += !repeats && is_near(h, &next);
+        e.n_in_step += is_in_step(h, &next, i);
+        e.has_successor |= next.words[0] == h->words[0] && next.words[1] == h->words[1] + 1 &&
+                           next.words[3] == h->words[3];
     }
-    bool fills_file = w.ends_file && first == serial_bytes && at - serial_bytes == w.size;
-    return n_agreeing > 0 || (fills_file && at == first + stride);
+    e.ends_window = at - serial_bytes == w.size;
+    return e;
 }
 
+/* Tables of numbers in other kinds of file pass for short runs of frames. So the further into a
+ * file a header is found, the more it takes to bear it out. */
+static bool is_borne_out(window w, int64_t first, const rv_vdif_header *h, int serial_bytes)
+{
+    enum { EARLY_FRAMES = 4, FEW = 2, SEVERAL = 8, MANY = MAX_FOLLOWED / 2 };
+    evidence e = follow(w, first, h, serial_bytes);
+    int64_t offset = w.offset + first, length = rv_vdif_frame_bytes(h);
+    if (offset == serial_bytes)
+        return e.n_near > 0 || first + length == w.size;
+    bool is_early = offset < EARLY_FRAMES * length;
+    int needed = e.has_successor ? (is_early ? FEW : SEVERAL) : (is_early ? SEVERAL : MANY);
+    if (e.n_in_step < (e.ends_window ? 1 : needed))
+        return false;
+    /* Records much shorter than the supposed frame repeat its length inside it. */
+    int header_bytes = rv_vdif_header_bytes(h);
+    return !memmem(w.bytes + first + header_bytes, (size_t)(length - header_bytes), &h->words[2],
+                   sizeof h->words[2]);
+}
+
+/* Read a byte too early, a header of epoch 0 states 256 times its length, which later headers bear
+ * out. So of the headers that overlap the first one found, that of the shortest frame wins. */
 static bool lock_in_window(rv_vdif_stream *stream, window w)
 {
-    for (int64_t at = 0; at < PROBE_BYTES && has_header(w, at); at++) {
+    int shortest = RV_VDIF_MAX_FRAME_BYTES + 1;
+    for (int64_t at = 0, end = PROBE_BYTES; at < end && has_header(w, at); at++) {
         rv_vdif_header h = header_at(w, at);
         int length = rv_vdif_frame_bytes(&h);
-        if (rv_vdif_is_invalid(&h) || length <= rv_vdif_header_bytes(&h) ||
-            length > RV_VDIF_MAX_FRAME_BYTES || at + length > w.size)
+        if (rv_vdif_is_invalid(&h) || length <= rv_vdif_header_bytes(&h) || length >= shortest ||
+            at + length > w.size)
             continue;
         for (int serial_bytes = 0; serial_bytes <= SERIAL_BYTES; serial_bytes += SERIAL_BYTES) {
             if (is_borne_out(w, at, &h, serial_bytes)) {
                 stream->model = h;
                 stream->serial_bytes = serial_bytes;
-                return true;
+                shortest = length;
+                end = at + RV_VDIF_LEGACY_HEADER_BYTES;
+                break;
             }
         }
     }
-    return false;
+    return shortest <= RV_VDIF_MAX_FRAME_BYTES;
 }
 
 rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found, rv_error *err)
@@ -94,8 +136,7 @@ rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found,
          at = RV_MAX(at + PROBE_BYTES, at + at / 2)) {
         int64_t size = RV_MIN(PROBE_BYTES + PROBE_MARGIN, stream->size - at);
         st = rv_infile_read(fd, path, buffer, (size_t)size, at, err);
-        *found =
-            st == RV_OK && lock_in_window(stream, (window){buffer, size, size == stream->size});
+        *found = st == RV_OK && lock_in_window(stream, (window){buffer, at, size});
     }
     free(buffer);
     close(fd);
@@ -127,8 +168,7 @@ static rv_status look_ahead(rv_vdif_walk *walk, window *w, rv_error *err)
                               (size_t)(last - walk->at - kept), walk->at + kept, err));
         walk->held = (rv_span){walk->at, last};
     }
-    *w =
-        (window){walk->buffer + (walk->at - walk->held.first), end - walk->at, end == stream->size};
+    *w = (window){walk->buffer + (walk->at - walk->held.first), walk->at, end - walk->at};
     return RV_OK;
 }
 
@@ -171,7 +211,7 @@ static bool pass_frame(rv_vdif_walk *walk, window w)
     int header_bytes = rv_vdif_header_bytes(&stream->model);
     int64_t next = is_frame(stream, w, stride) ? stride : find_frame(stream, w, stride);
     walk->at += next;
-    if (next < length || w.size < length)
+    if (next < stride || w.size < length)
         walk->skipped[RV_VDIF_CUT_FRAMES]++;
     else if (holds_fill(w.bytes + header_bytes, length - header_bytes))
         walk->skipped[RV_VDIF_FILLED_FRAMES]++;
