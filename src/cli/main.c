@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const struct {
@@ -26,7 +27,7 @@ static void print_usage(FILE *stream)
     fputs("\nSee 'revis COMMAND --help', or 'man revis'.\n", stream);
 }
 
-static rv_status run(int argc, char **argv, rv_notes *notes, rv_error *err)
+static rv_status run(int argc, char **argv, char **as_typed, rv_notes *notes, rv_error *err)
 {
     static char help[] = "--help";
     const char *name = argv[1];
@@ -44,7 +45,7 @@ static rv_status run(int argc, char **argv, rv_notes *notes, rv_error *err)
     }
     for (int i = 0; i < RV_COUNT(commands); i++)
         if (strcmp(name, commands[i].name) == 0)
-            return commands[i].run(&(cli_call){argc - 1, argv + 1, argv, notes}, err);
+            return commands[i].run(&(cli_call){argc - 1, argv + 1, as_typed, notes}, err);
     return rv_fail(err, RV_USAGE, "'%s' is not a command. See 'revis --help'.", name);
 }
 
@@ -57,7 +58,11 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error from write() */
     rv_notes notes = {cli_show_note, json_array()};
     rv_error err;
-    rv_status st = run(argc, argv, &notes, &err);
+    char **reordered = calloc((size_t)argc + 1, sizeof *argv); /* for argp to work on */
+    rv_status st = reordered ? run(argc, memcpy(reordered, argv, (size_t)argc * sizeof *argv), argv,
+                                   &notes, &err)
+                             : rv_out_of_memory(&err);
+    free(reordered);
     if ((fflush(stdout) != 0 || ferror(stdout)) && st == RV_OK)
         st = rv_fail(&err, RV_IO, "cannot write to standard output: %m. Check the free space.");
     if (st != RV_OK)

@@ -178,17 +178,11 @@ const struct argp cli_common_argp = {.options = common_options, .parser = parse_
 
 void cli_parse(const struct argp *argp, const cli_call *call, void *input)
 {
-    /* argp reorders its arguments, and takes the program's name from the first. */
-    static char name[32];
-    static char **argv;
+    static char name[32]; /* argp takes the program's name from the first argument */
     snprintf(name, sizeof name, "revis %s", call->argv[0]);
-    argv = calloc((size_t)call->argc + 1, sizeof *argv);
-    if (!argv)
-        cli_usage_error("out of memory. Name the inputs in an @LIST.");
-    memcpy(argv, call->argv, (size_t)call->argc * sizeof *argv);
-    argv[0] = name;
+    call->argv[0] = name;
     argp_err_exit_status = RV_USAGE;
-    if (argp_parse(argp, call->argc, argv, 0, NULL, input) != 0)
+    if (argp_parse(argp, call->argc, call->argv, 0, NULL, input) != 0)
         exit(RV_USAGE);
 }
 
