@@ -27,6 +27,48 @@ static rv_status read_whole(rv_fits *fits, int fd, const char *path, rv_error *e
     return RV_OK;
 }
 
+/* Whether the card is printable, and gives `key` a whole number from `low` to `high`. */
+static bool card_counts(const char *bytes, const char *key, int64_t low, int64_t high)
+{
+    char card[RV_FITS_CARD + 1] = "";
+    for (int i = 0; i < RV_FITS_CARD; i++) {
+        card[i] = bytes[i];
+        if (card[i] < ' ' || card[i] > '~')
+            return false;
+    }
+    card[strcspn(card, "/")] = '\0';
+    int64_t value;
+    rv_error unused;
+    return strncmp(card, key, strlen(key)) == 0 &&
+           rv_parse_integer("", card + strlen(key), low, high, &value, &unused) == RV_OK;
+}
+
+/* If the cards that must open a table are malformed, cfitsio allocates by a count that it never
+ * set. */
+static bool tables_open_soundly(const rv_fits *fits)
+{
+    static const struct {
+        const char *key;
+        int64_t low, high;
+    } cards[] = {
+        {"BITPIX  = ", 8, 8},         {"NAXIS   = ", 2, 2},         {"NAXIS1  = ", 0, INT32_MAX},
+        {"NAXIS2  = ", 0, INT32_MAX}, {"PCOUNT  = ", 0, INT32_MAX}, {"GCOUNT  = ", 1, 1},
+        {"TFIELDS = ", 0, 999},
+    };
+    for (size_t at = 0; at < fits->size; at += RV_FITS_BLOCK) {
+        const char *card = (const char *)fits->bytes + at;
+        if (!memmem(card, RV_FITS_CARD, "XTENSION", 8) || !memmem(card, RV_FITS_CARD, "TABLE", 5))
+            continue;
+        if (memcmp(card, "XTENSION= 'BINTABLE'", 20) != 0 &&
+            memcmp(card, "XTENSION= 'TABLE   '", 20) != 0)
+            return false;
+        for (int i = 0; i < RV_COUNT(cards); i++)
+            if (!card_counts(card += RV_FITS_CARD, cards[i].key, cards[i].low, cards[i].high))
+                return false;
+    }
+    return true;
+}
+
 rv_status rv_fits_load(rv_fits *fits, const char *path, int64_t max_bytes, rv_error *err)
 {
     *fits = (rv_fits){0};
@@ -43,6 +85,8 @@ rv_status rv_fits_load(rv_fits *fits, const char *path, int64_t max_bytes, rv_er
     fits->size -= fits->size % RV_FITS_BLOCK; /* cfitsio reads whole blocks */
     if (fits->size == 0)
         fits->status = END_OF_FILE;
+    else if (!tables_open_soundly(fits))
+        fits->status = BAD_ORDER;
     fits_open_memfile(&fits->file, "memory", READWRITE, &fits->bytes, &fits->size, 0, realloc,
                       &fits->status);
     return rv_fits_check(fits, RV_INPUT, path, "read its header", err);
