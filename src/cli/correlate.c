@@ -1,5 +1,6 @@
 #include "base/host.h"
 #include "base/outfile.h"
+#include "base/text.h"
 #include "cli/options.h"
 #include "cli/print.h"
 #include "correlate/engine.h"
@@ -169,17 +170,44 @@ static rv_status correlate(const rv_plan *plan, json_t *summary, rv_notes *notes
     return RV_OK;
 }
 
+/* Whether one existing directory would hold both files. */
+static bool lie_together(const char *a, const char *b)
+{
+    char *directory = rv_format("%.*s.", (int)(rv_base_name(b) - b), b);
+    bool together = directory && rv_lies_in(a, directory);
+    free(directory);
+    return together;
+}
+
+static bool same_name(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0 ||
+           (strcmp(rv_base_name(a), rv_base_name(b)) == 0 && lie_together(a, b));
+}
+
+static bool names_an_output(const char *path, const rv_plan *plan)
+{
+    size_t i;
+    json_t *output;
+    json_array_foreach(plan->sink->paths, i, output) {
+        if (same_name(path, json_string_value(output)))
+            return true;
+    }
+    return same_name(path, plan->output.path);
+}
+
 /* Opens the summary before the job, so that a bad name is not found only after hours. */
 static rv_status open_summary(rv_outfile **file, const char *path, const rv_plan *plan,
                               rv_error *err)
 {
     if (!path || strcmp(path, "-") == 0)
         return RV_OK;
-    if (strcmp(path, plan->output.path) == 0)
-        return rv_fail(err, RV_USAGE, "%s: named by both -o and --summary. Give two names.", path);
     RV_TRY(rv_output_check(&plan->output, path, err));
-    if (!plan->format->extensions[0]) /* the summary may lie in the output's directory */
+    /* It may be meant to lie in the output's directory, which is not there yet. */
+    if (!plan->format->extensions[0] && !lie_together(path, path))
         RV_TRY(rv_make_directory(plan->output.path, err));
+    if (names_an_output(path, plan))
+        return rv_fail(err, RV_USAGE, "%s: named by both -o and --summary. Give two names.", path);
     return rv_outfile_open(file, path, plan->output.overwrite, err);
 }
 

@@ -96,12 +96,12 @@ static rv_status fit_threads(rv_plan *plan, rv_notes *notes, rv_error *err)
             return RV_OK;
         }
     }
+    double needed = 1.001 * plan->memory_bytes; /* still enough when its label is rounded down */
     return rv_fail(
         err, RV_USAGE,
         "this job needs %s of memory with one thread, and may use %s. Raise --memory, or "
         "ask for fewer antennas or channels.",
-        rv_quantity_label(plan->memory_bytes, RV_BYTES).text,
-        rv_quantity_label(limit, RV_BYTES).text);
+        rv_quantity_label(needed, RV_BYTES).text, rv_quantity_label(limit, RV_BYTES).text);
 }
 
 rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,

@@ -69,7 +69,7 @@ static bool tables_open_soundly(const rv_fits *fits)
     return true;
 }
 
-rv_status rv_fits_load(rv_fits *fits, const char *path, int64_t max_bytes, rv_error *err)
+rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_bytes, rv_error *err)
 {
     *fits = (rv_fits){0};
     int fd;
@@ -87,7 +87,7 @@ rv_status rv_fits_load(rv_fits *fits, const char *path, int64_t max_bytes, rv_er
         fits->status = END_OF_FILE;
     else if (!tables_open_soundly(fits))
         fits->status = BAD_ORDER;
-    fits_open_memfile(&fits->file, "memory", READWRITE, &fits->bytes, &fits->size, 0, realloc,
+    fits_open_memfile(&fits->file, "memory", mode, &fits->bytes, &fits->size, 0, realloc,
                       &fits->status);
     return rv_fits_check(fits, RV_INPUT, path, "read its header", err);
 }

@@ -23,8 +23,10 @@ typedef struct {
 /* Starts an empty file. */
 void rv_fits_create(rv_fits *fits);
 
-/* Opens a private copy of a file, which may be edited. Refuses one above `max_bytes`. */
-rv_status rv_fits_load(rv_fits *fits, const char *path, int64_t max_bytes, rv_error *err);
+/* Opens a private copy of a file. Refuses one above `max_bytes`. `mode` is
+ * READONLY, or READWRITE for a file that is known to be whole: cfitsio grows a writable one to
+ * whatever size a header claims. */
+rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_bytes, rv_error *err);
 
 /* These add a key to the current header, or replace its value. `comment` may be NULL. */
 void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const char *comment);

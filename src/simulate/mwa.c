@@ -146,7 +146,7 @@ static rv_status write_metafits(const rv_scene *scene, const char *path, rv_erro
     rv_fits fits;
     rv_status st = RV_OK;
     if (scene->options->metafits) {
-        st = rv_fits_load(&fits, scene->options->metafits, RV_MAX_METAFITS_BYTES, err);
+        st = rv_fits_load(&fits, scene->options->metafits, READONLY, RV_MAX_METAFITS_BYTES, err);
     } else {
         rv_metafits_compose(&fits, &scene->array);
         rv_fits_finish(&fits);

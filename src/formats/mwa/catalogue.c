@@ -30,7 +30,7 @@ static bool take_number(const char **text, size_t max_digits, const char *ending
 
 rv_mwa_name rv_mwa_parse_name(const char *path)
 {
-    rv_mwa_name name = {RV_MWA_OTHER};
+    rv_mwa_name name = {.kind = RV_MWA_OTHER};
     const char *rest = rv_base_name(path);
     int64_t channel;
     if (strcasestr(rest, "metafits") &&
@@ -106,7 +106,8 @@ static rv_status add_members(rv_vcs_catalogue *catalogue, struct archive *tar,
                        "%s: not an uncompressed tar of OBSID_GPS_chNNN.dat files. Fetch it again, "
                        "unpack it, or leave it out.",
                        file->path);
-    if (result != ARCHIVE_EOF)
+    /* libarchive does not miss the blocks of zeros that end a whole tar. */
+    if (result != ARCHIVE_EOF || archive_read_header_position(tar) >= file->size)
         rv_note(notes, RV_WARNING, "%s: cut short or damaged after %zu channels; the rest is lost.",
                 file->path, catalogue->n_seconds - before);
     return RV_OK;

@@ -202,7 +202,7 @@ static rv_status read_tiles(rv_metafits *meta, rv_fits *fits, const char *path, 
     return st;
 }
 
-/* cfitsio would grow a writable file in memory to whatever size a header claims. */
+/* Every HDU must be there, even those that we only copy. */
 static rv_status check_whole(rv_fits *fits, const char *path, rv_error *err)
 {
     LONGLONG end = 0;
@@ -221,7 +221,7 @@ rv_status rv_metafits_read(rv_metafits *meta, const char *path, rv_error *err)
 {
     *meta = (rv_metafits){0};
     rv_fits fits;
-    rv_status st = rv_fits_load(&fits, path, RV_MAX_METAFITS_BYTES, err);
+    rv_status st = rv_fits_load(&fits, path, READONLY, RV_MAX_METAFITS_BYTES, err);
     if (st == RV_OK)
         st = check_whole(&fits, path, err);
     if (st == RV_OK)

@@ -179,6 +179,7 @@ void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_axes *ax
         rv_fits_set_real(fits, "QUACKTIM", 0, "[s] not given by the original");
         rv_fits_set_real(fits, "GOODTIME", (double)rv_unix_of_gps(meta->obsid), NULL);
     }
+    fits_write_key_longwarn(fits->file, &fits->status); /* the MWA's own files lack it */
     if (has_key(fits, "CHECKSUM"))
         fits_write_chksum(fits->file, &fits->status);
     if (axes->n_antennas < meta->n_tiles) {

@@ -204,7 +204,7 @@ static rv_status write_metafits(fits_sink *sink, rv_error *err)
     const rv_output *output = sink->base.output;
     const char *original = output->axes->obs->metadata_path;
     rv_fits fits;
-    rv_status st = rv_fits_load(&fits, original, RV_MAX_METAFITS_BYTES, err);
+    rv_status st = rv_fits_load(&fits, original, READWRITE, RV_MAX_METAFITS_BYTES, err);
     if (st == RV_OK) {
         rv_metafits_match(&fits, &sink->meta, output->axes, sink->is_mwax);
         rv_fits_finish(&fits);

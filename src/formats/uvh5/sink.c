@@ -180,9 +180,13 @@ static rv_status uvh5_plan(rv_sink **out, const rv_output *output, rv_notes *not
                                                                     layout->n_rows *
                                                                     output->tile_integrations;
     double row_values = (double)axes->n_bands * axes->n_chans * layout->row_products;
+    /* The last chunk takes its whole size, however few integrations it holds. */
+    double n_stored = (double)rv_ceil_div(axes->n_integrations, output->tile_integrations) *
+                      output->tile_integrations;
     sink->base.bytes =
-        (double)axes->n_integrations * layout->n_rows *
-        (RV_UVH5_ROW_BYTES + row_values * (double)(sink->value_bytes + sink->has_flagged_antennas));
+        layout->n_rows *
+        ((double)axes->n_integrations * RV_UVH5_ROW_BYTES +
+         n_stored * row_values * (double)(sink->value_bytes + sink->has_flagged_antennas));
 
     if (rv_axes_integration_s(axes) < RV_UVH5_SHORTEST_DISTINCT_S && axes->n_integrations > 1)
         rv_note(notes, RV_WARNING,
