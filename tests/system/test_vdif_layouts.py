@@ -56,7 +56,7 @@ def test_layouts_from_an_unaligned_start(revis, bits, is_complex, n_chans, threa
 @pytest.mark.parametrize(
     ("edv", "bits", "is_complex"), [(False, 2, False), (0, 8, True), (1, 4, True), (3, 1, False)]
 )
-def test_files_that_baseband_writes(revis, edv, bits, is_complex):
+def test_files_that_baseband_writes(fast_revis, edv, bits, is_complex):
     noise = np.random.default_rng(1).normal(size=(2, 40000 // bits, 2, 2))
     with baseband_vdif.open(
         "in.vdif",
@@ -75,7 +75,9 @@ def test_files_that_baseband_writes(revis, edv, bits, is_complex):
     with baseband_vdif.open("in.vdif", "rs", sample_rate=1 * u.MHz) as file:
         codes = vdif.codes_from_baseband(file.read().swapaxes(0, 1), bits)
     arguments = ["in.vdif"] if edv else ["in.vdif", "--sample-rate=1MHz"]
-    summary = vdif.correlate(revis, arguments, vdif.decode(codes, vdif.levels_of(bits)), nchan=20)
+    summary = vdif.correlate(
+        fast_revis, arguments, vdif.decode(codes, vdif.levels_of(bits)), nchan=20
+    )
     assert (summary["start_utc"], summary["freq_res_hz"]) == (
         "2020-05-06T07:08:09",
         50e3 if is_complex else 25e3,
@@ -83,11 +85,11 @@ def test_files_that_baseband_writes(revis, edv, bits, is_complex):
 
 
 @pytest.mark.parametrize("edv", [None, 0, 2, 0x77])
-def test_headers_without_a_rate(revis, edv):
+def test_headers_without_a_rate(fast_revis, edv):
     station = Station(edv=edv, first_frame=995)
     counter = None if edv is None else lambda i: [edv << 24 | i, i, 0xFFFFFFFF, 7 * i]
     frames = [station.frame(i, t, extended=counter and counter(i)) for i, t in station.frames()]
-    summary = vdif.correlate(revis, [station.write(frames=frames)], station.samples())
+    summary = vdif.correlate(fast_revis, [station.write(frames=frames)], station.samples())
     assert summary["freq_res_hz"] == station.rate
 
 
@@ -128,13 +130,13 @@ def test_mark5b_coding_beside_plain_vdif(revis, bits, levels):
 
 @pytest.mark.parametrize("levels", ["offset", "half", "signed"])
 @pytest.mark.parametrize(("bits", "n_chans"), [(2, 16), (4, 2), (4, 16), (8, 2), (8, 16)])
-def test_levels(revis, levels, bits, n_chans):
+def test_levels(fast_revis, levels, bits, n_chans):
     station = Station(bits, n_chans=n_chans)
     frames = station.frames()
     del frames[3, 0]
     station.lose(3, 0)
     arguments = [station.write(frames=frames), f"--levels={levels}"]
-    vdif.correlate(revis, arguments, station.samples(levels), station.valid, spectra=50)
+    vdif.correlate(fast_revis, arguments, station.samples(levels), station.valid, spectra=50)
 
 
 @pytest.mark.parametrize(("is_complex", "nchan"), [(False, 1), (False, 6), (True, 1), (True, 5)])
@@ -184,7 +186,7 @@ def test_every_kernel(revis, kernels, bits, n_chans, n_threads, options, resolut
         assert summary["kernel"] == kernel
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def kernels(fast_revis):
     names = re.findall(r"^(\w+) .*(?:ok|reference)$", fast_revis("selftest").stdout, re.MULTILINE)
     assert "c" in names

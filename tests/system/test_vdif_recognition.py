@@ -36,13 +36,13 @@ def test_files_without_frames(revis, content, words):
     [(0, 1, 1), (5, 1, 2), (5000, 2, 1), (5, 8, 2), (5000, 3, 30), (5000, 200, 2)],
 )
 @pytest.mark.parametrize("end", [b"", bytes(50)], ids=["whole", "zeros_after"])
-def test_short_recordings_after_junk(revis, n_junk, n_threads, n_frames, end):
+def test_short_recordings_after_junk(fast_revis, n_junk, n_threads, n_frames, end):
     station = Station(threads=tuple(range(n_threads)), n_frames=n_frames)
     path = station.write(frames=[bytes(n_junk), *station.frames().values(), end])
     if end and n_threads * n_frames < 3:
-        revis("inspect", path, status=3)  # too little to tell from chance
+        fast_revis("inspect", path, status=3)  # too little to tell from chance
     else:
-        vdif.correlate(revis, [path], station.samples())
+        vdif.correlate(fast_revis, [path], station.samples())
 
 
 def test_other_files_in_a_directory_make_one_note(revis):

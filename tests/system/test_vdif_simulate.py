@@ -37,10 +37,12 @@ def read_codes(path, bits, **options):
         (8, np.arange(-127, 128) / 35.5),
     ],
 )
-def test_baseband_finds_a_well_set_sampler(revis, sampling, bits, thresholds):
+def test_baseband_finds_a_well_set_sampler(fast_revis, sampling, bits, thresholds):
     options = [f"--bits={bits}", f"--sampling={sampling}", "--frame-channels=2", "--antennas=1"]
     start = "2021-07-08T09:10:11"
-    truth = simulate(revis, *options, "--sample-rate=4MHz", "--duration=40ms", f"--start={start}")
+    truth = simulate(
+        fast_revis, *options, "--sample-rate=4MHz", "--duration=40ms", f"--start={start}"
+    )
     path = Path("sim", *truth["files"])
     with baseband_vdif.open(str(path), "rs") as file:
         assert (file.sample_rate, file.bps) == (4 * u.MHz, bits)

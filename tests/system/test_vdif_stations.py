@@ -45,13 +45,13 @@ def test_one_station_in_several_files(revis, cuts, order):
 
 
 @pytest.mark.parametrize(("prefix", "label"), [("", "Aa"), ("Wz=", "Wz")])
-def test_a_file_for_each_thread(revis, prefix, label):
+def test_a_file_for_each_thread(fast_revis, prefix, label):
     station = Station()
     paths = [
         prefix + station.write(f"{t}.vdif", [station.frame(i, t) for i in range(12)])
         for t in (1, 0)
     ]
-    summary = vdif.correlate(revis, paths, station.samples())
+    summary = vdif.correlate(fast_revis, paths, station.samples())
     assert summary["antennas"] == [f"{label}-0", f"{label}-1"]
 
 
@@ -65,10 +65,10 @@ def test_a_file_for_each_thread(revis, prefix, label):
         (["@list"], ["x", "y"]),
     ],
 )
-def test_stations_that_share_an_id(revis, arguments, labels):
+def test_stations_that_share_an_id(fast_revis, arguments, labels):
     x, y = Station(threads=(0,)), Station(threads=(0,), seed=1)
     Path("list").write_text(f"{x.write('x.vdif')}\n{y.write('y.vdif')}\n")
-    summary = vdif.correlate(revis, arguments, together(x, y))
+    summary = vdif.correlate(fast_revis, arguments, together(x, y))
     assert summary["antennas"] == [f"{label}-0" for label in labels]
 
 
@@ -89,9 +89,9 @@ def test_a_station_with_a_wrong_clock_is_shifted(revis):
         ({"rate": 64000}, "one sample rate"),
     ],
 )
-def test_mismatched_stations_are_refused(revis, other, words):
+def test_mismatched_stations_are_refused(fast_revis, other, words):
     paths = Station().write("a"), Station(code="Bb", **other).write("b")
-    assert words in vdif.refusal(revis, *paths)
+    assert words in vdif.refusal(fast_revis, *paths)
 
 
 def test_one_code_needs_one_frame_length(revis):
@@ -108,16 +108,16 @@ def test_one_code_needs_one_frame_length(revis):
         ({"edv": 0}, ["--sample-rate=32kHz"], "given"),
     ],
 )
-def test_sources_of_the_rate(revis, layout, options, origin):
-    facts = revis.inspect(Station(**layout).write(), *options)
+def test_sources_of_the_rate(fast_revis, layout, options, origin):
+    facts = fast_revis.inspect(Station(**layout).write(), *options)
     assert (facts["sample_rate_hz"], facts["vdif"]["sample_rate_origin"]) == (32000, origin)
     assert (facts["duration_s"], facts["notes"]) == (0.012, [])
 
 
-def test_a_rate_in_megahertz(revis):
+def test_a_rate_in_megahertz(fast_revis):
     station, words = Station(), [3 << 24 | 1 << 23 | 16, 0xACABFEED, 0, 0]
     frames = [station.frame(*key, extended=words) for key in station.frames()]
-    assert revis.inspect(station.write(frames=frames))["sample_rate_hz"] == 16e6
+    assert fast_revis.inspect(station.write(frames=frames))["sample_rate_hz"] == 16e6
 
 
 @pytest.mark.parametrize("per_second", [2, 10])
@@ -138,28 +138,28 @@ def test_a_station_takes_its_rate_from_another(revis):
     vdif.correlate(revis, [silent.write("b"), stated.write("a")], together(silent, stated))
 
 
-def test_lost_frames_do_not_lower_a_stated_rate(revis):
+def test_lost_frames_do_not_lower_a_stated_rate(fast_revis):
     station = Station(first_frame=994)
     frames = station.frames()
     for key in (5, 0), (5, 1):
         del frames[key]
         station.lose(*key)
     summary = vdif.correlate(
-        revis, [station.write(frames=frames)], station.samples(), station.valid
+        fast_revis, [station.write(frames=frames)], station.samples(), station.valid
     )
     assert vdif.says(summary, "taken to be lost")
 
 
 @pytest.mark.parametrize("stated_khz", [16, 64])
-def test_a_count_overrules_a_header_that_is_out_by_two(revis, stated_khz):
+def test_a_count_overrules_a_header_that_is_out_by_two(fast_revis, stated_khz):
     station, words = Station(first_frame=994), [1 << 24 | stated_khz, 0xACABFEED, 0, 0]
     frames = [station.frame(*key, extended=words) for key in station.frames()]
-    facts = revis.inspect(station.write(frames=frames))
+    facts = fast_revis.inspect(station.write(frames=frames))
     assert facts["sample_rate_hz"] == 32000 and vdif.says(facts, "contradict")
 
 
-def test_a_given_rate_overrules_the_header_with_a_warning(revis):
-    facts = revis.inspect(Station().write(), "--sample-rate=64kHz")
+def test_a_given_rate_overrules_the_header_with_a_warning(fast_revis):
+    facts = fast_revis.inspect(Station().write(), "--sample-rate=64kHz")
     assert facts["sample_rate_hz"] == 64000 and vdif.says(facts, "32 kHz, but 64 kHz is used")
 
 

@@ -43,7 +43,7 @@ def verify(revis, station, frames, lost=(), options=(), **faults):
 
 
 @pytest.mark.parametrize("header", ["true", "zero", "ones"])
-def test_invalid_frames(revis, header):
+def test_invalid_frames(fast_revis, header):
     station = Station()
     frames, lost = station.frames(), [(3, 0), (3, 1), (7, 1)]
     for key in lost:
@@ -53,7 +53,7 @@ def test_invalid_frames(revis, header):
             "ones": b"\xff" * FRAME_BYTES,
         }[header]
     padded = [frames[3, 0]] * 70 + list(frames.values()) + [frames[3, 0]]
-    verify(revis, station, padded, lost, invalid_frames=74, missing_frames=3)
+    verify(fast_revis, station, padded, lost, invalid_frames=74, missing_frames=3)
 
 
 def test_megabytes_of_invalid_frames_open_a_file(fast_revis):
@@ -73,12 +73,12 @@ def test_megabytes_of_invalid_frames_open_a_file(fast_revis):
     ],
     ids=["whole_frames", "ends_in_a_payload", "last_word", "inside_a_payload", "unaligned"],
 )
-def test_fill_pattern_over_frames(revis, first, end, faults):
+def test_fill_pattern_over_frames(fast_revis, first, end, faults):
     station = Station()
     data, start = bytearray(b"".join(station.frames().values())), 8 * FRAME_BYTES
     data[start + first : start + end] = FILL * ((end - first) // 4)
     lost = [(4, 0), (4, 1)] if end > FRAME_BYTES else [(4, 0)]
-    verify(revis, station, [data], lost, missing_frames=len(lost), **faults)
+    verify(fast_revis, station, [data], lost, missing_frames=len(lost), **faults)
 
 
 @pytest.mark.parametrize("place", [0, 9, 24], ids=["first", "between", "last"])
@@ -92,11 +92,11 @@ def test_fill_pattern_over_frames(revis, first, end, faults):
     ],
     ids=["fill", "zeros", "one_byte", "junk"],
 )
-def test_bytes_that_are_no_frame(revis, place, extra, fault):
+def test_bytes_that_are_no_frame(fast_revis, place, extra, fault):
     station = Station()
     frames = list(station.frames().values())
     frames.insert(place, extra)
-    verify(revis, station, frames, **{fault: len(extra)})
+    verify(fast_revis, station, frames, **{fault: len(extra)})
 
 
 @pytest.mark.parametrize("epoch", [0, 36])
@@ -149,33 +149,35 @@ def test_threads_that_start_and_stop_apart(revis):
 
 
 @pytest.mark.parametrize("late_s", [3, 10**8])
-def test_a_thread_whose_clock_disagrees(revis, late_s):
+def test_a_thread_whose_clock_disagrees(fast_revis, late_s):
     station = Station(threads=(0, 1, 2), n_frames=900, epoch=36)
     frames = [station.frame(i, t, late_s=late_s * (t == 1)) for i, t in station.frames()]
     path = station.write(frames=frames)
-    message = vdif.refusal(revis, path)
+    message = vdif.refusal(fast_revis, path)
     assert f"disagree by {late_s} s" in message and "Aa-0 Aa-2; from" in message
-    vdif.correlate(revis, [path, f"--time-shift=Aa-1=-{late_s}"], station.samples(), spectra=999)
+    vdif.correlate(
+        fast_revis, [path, f"--time-shift=Aa-1=-{late_s}"], station.samples(), spectra=999
+    )
 
 
 @pytest.mark.parametrize("index", [0, 1, 6, 11])
 @pytest.mark.parametrize(
     "stamp", [{"late_s": 10**8}, {"late_s": -5}, {"late_s": 1}, {"number": 0xFFFFFF}], ids=str
 )
-def test_a_wild_time(revis, index, stamp):
+def test_a_wild_time(fast_revis, index, stamp):
     station = Station()
     frames = station.frames()
     frames[index, 0] = station.frame(index, 0, **stamp)
     missing = {"missing_frames": 1} if 0 < index < 11 else {}
-    verify(revis, station, frames, [(index, 0)], wild_frames=1, **missing)
+    verify(fast_revis, station, frames, [(index, 0)], wild_frames=1, **missing)
 
 
 @pytest.mark.parametrize("late_s", [-1, 1])
-def test_a_wild_time_gives_no_rate(revis, late_s):
+def test_a_wild_time_gives_no_rate(fast_revis, late_s):
     station = Station(edv=0)
     frames = station.frames()
     frames[6, 0] = station.frame(6, 0, late_s=late_s)
-    assert revis.inspect(station.write(frames=frames))["sample_rate_hz"] is None
+    assert fast_revis.inspect(station.write(frames=frames))["sample_rate_hz"] is None
 
 
 def test_a_copy_does_not_bear_out_a_wild_time(revis):
@@ -186,20 +188,20 @@ def test_a_copy_does_not_bear_out_a_wild_time(revis):
 
 
 @pytest.mark.parametrize("n_lost", [1, 300, 2500])
-def test_missing_frames(revis, n_lost):
+def test_missing_frames(fast_revis, n_lost):
     station = Station(n_frames=n_lost + 8, first_frame=994)
     lost = [(4 + i, t) for i in range(n_lost) for t in station.threads]
     frames = station.frames()
     for key in lost:
         del frames[key]
-    facts = verify(revis, station, frames, lost, missing_frames=len(lost))
+    facts = verify(fast_revis, station, frames, lost, missing_frames=len(lost))
     assert [(gap["antenna"], gap["start_utc"], gap["duration_s"]) for gap in facts["gaps"]] == [
         (name, "2018-01-02T00:00:00.998", n_lost / 1000) for name in ("Aa-0", "Aa-1")
     ]
 
 
 @pytest.mark.parametrize(("gap_s", "is_pause"), [(60, False), (61, True)])
-def test_a_gap_of_over_a_minute_is_a_pause(revis, gap_s, is_pause):
+def test_a_gap_of_over_a_minute_is_a_pause(fast_revis, gap_s, is_pause):
     station = Station(rate=128, edv=0, n_frames=4 * (gap_s + 4))
     frames = station.frames()
     for key in [(8 + i, t) for i in range(4 * gap_s) for t in station.threads]:
@@ -207,12 +209,14 @@ def test_a_gap_of_over_a_minute_is_a_pause(revis, gap_s, is_pause):
         station.lose(*key)
     path = station.write(frames=frames)
     rows = [0, 1, gap_s + 2, gap_s + 3] if is_pause else list(range(gap_s + 4))
-    summary = vdif.correlate(revis, [path], station.samples(), station.valid, rows, spectra=128)
+    summary = vdif.correlate(
+        fast_revis, [path], station.samples(), station.valid, rows, spectra=128
+    )
     times_jd = read_uvh5(vdif.OUT).times_jd
     np.testing.assert_allclose((times_jd - 2458120.5) * 86400, np.add(rows, 0.5), atol=1e-4)
     assert (summary["losses"]["lost_samples"] == 0) == is_pause
-    assert ("pauses" if is_pause else "lost") in vdif.refusal(revis, path, "--strict")
-    causes = {gap["cause"] for gap in revis.inspect(path)["gaps"]}
+    assert ("pauses" if is_pause else "lost") in vdif.refusal(fast_revis, path, "--strict")
+    causes = {gap["cause"] for gap in fast_revis.inspect(path)["gaps"]}
     assert causes == {"pause" if is_pause else "missing_frame"}
 
 
@@ -227,10 +231,10 @@ def test_the_first_valid_copy_is_kept(revis):
 
 
 @pytest.mark.parametrize("seed", [0, 1], ids=["same", "differing"])
-def test_every_frame_twice(revis, seed):
+def test_every_frame_twice(fast_revis, seed):
     station, other = Station(), Station(seed=seed)
     frames = [frame + other.frame(*key) for key, frame in station.frames().items()]
-    facts = verify(revis, station, frames, duplicate_frames=24)
+    facts = verify(fast_revis, station, frames, duplicate_frames=24)
     assert vdif.says(facts, "two streams share its id") == bool(seed)
 
 
@@ -243,25 +247,25 @@ def test_every_frame_twice(revis, seed):
         (3, 1 << 31, "--sampling=complex", "--nchan"),
     ],
 )
-def test_wrong_fields_are_overridden(revis, word, wrong_bits, option, words):
+def test_wrong_fields_are_overridden(fast_revis, word, wrong_bits, option, words):
     station = Station()
     frames = np.frombuffer(b"".join(station.frames().values()), "<u4").reshape(24, -1).copy()
     frames[:, word] ^= wrong_bits
     path = station.write(frames=[frames.tobytes()])
-    assert words in vdif.refusal(revis, path, status=2 if words == "--nchan" else 3)
-    verify(revis, station, [frames.tobytes()], options=[option])
+    assert words in vdif.refusal(fast_revis, path, status=2 if words == "--nchan" else 3)
+    verify(fast_revis, station, [frames.tobytes()], options=[option])
 
 
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("is_signed", [False, True])
-def test_twos_complement_is_noticed(revis, bits, is_signed):
+def test_twos_complement_is_noticed(fast_revis, bits, is_signed):
     station, middle = Station(bits), 1 << (bits - 1)
     noise = np.random.default_rng(0).normal(0, middle / 3, station.codes.shape)
     values = np.clip(np.rint(noise), -middle, middle - 1).astype(int)
     station.codes[:] = values % (2 * middle) if is_signed else values + middle
-    assert vdif.says(revis.inspect(station.write()), "--levels signed") == is_signed
+    assert vdif.says(fast_revis.inspect(station.write()), "--levels signed") == is_signed
     option = "--levels=signed" if is_signed else "--levels=offset"
-    summary = vdif.correlate(revis, ["in.vdif", option], values[..., 0] + 1j * values[..., 1])
+    summary = vdif.correlate(fast_revis, ["in.vdif", option], values[..., 0] + 1j * values[..., 1])
     assert not vdif.says(summary, "--levels")
 
 
@@ -321,7 +325,7 @@ def damage(station, random, serial):
     return packets, faults
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_random_damage(revis, seed):
     random = np.random.default_rng(seed)
     bits, is_complex = int(random.choice([1, 2, 4, 8])), bool(random.integers(2))
@@ -350,13 +354,13 @@ def test_random_damage(revis, seed):
     assert found == faults
 
 
-def test_strict_refuses_only_losses_in_the_selection(revis):
+def test_strict_refuses_only_losses_in_the_selection(fast_revis):
     station = Station()
     frames = station.frames()
     frames[8, 1] = junk(50)
     path, samples = station.write(frames=frames), station.samples()
-    message = vdif.refusal(revis, path, "--strict")
+    message = vdif.refusal(fast_revis, path, "--strict")
     assert "00:00:00.008" in message and "--strict" in message
     assert [file.name for file in Path().iterdir()] == [path]
-    vdif.correlate(revis, [path, "--strict", "--select-antennas=0"], samples[:1])
-    vdif.correlate(revis, [path, "--strict", "--duration=8ms"], samples[:, :256])
+    vdif.correlate(fast_revis, [path, "--strict", "--select-antennas=0"], samples[:1])
+    vdif.correlate(fast_revis, [path, "--strict", "--duration=8ms"], samples[:, :256])

@@ -79,8 +79,7 @@ static rv_status group_parts(rv_vdif_recording *rec, station_list *stations, rv_
             joined = true;
             rv_note(notes, RV_NOTE,
                     "%s and %s have the same station id and different times or threads, so such "
-                    "files are "
-                    "taken as one station. Write CODE=FILE to say otherwise.",
+                    "files are taken as one station. Write CODE=FILE to say otherwise.",
                     s->first->input->path, part->input->path);
         }
     }
