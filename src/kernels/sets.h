@@ -13,7 +13,7 @@ void rv_gather_c(const rv_gather *job);
 
 void rv_across_inputs_avx2(const rv_multiply *job);
 void rv_across_channels_avx2(const rv_multiply *job);
-void rv_gather_avx2(const rv_gather *job);
+void rv_gather_avx2(const rv_gather *shared);
 
 void rv_across_inputs_avx512(const rv_multiply *job);
 void rv_across_channels_avx512(const rv_multiply *job);

@@ -122,7 +122,7 @@ void rv_gather_avx2(const rv_gather *shared)
         rv_gather_c(shared);
         return;
     }
-    enum { PREFETCH_ROWS = 8 };
+    enum { PREFETCH_ROWS = 32 };
     const rv_gather job = *shared;
     const __m128d scales[] = {[RV_PICK_PLAIN] = {job.scale, job.scale},
                               [RV_PICK_CONJUGATE] = {job.scale, -job.scale},
@@ -136,7 +136,7 @@ void rv_gather_avx2(const rv_gather *shared)
         const uint32_t *picks = job.picks + row * (size_t)job.row_products;
         float *out = (float *)job.out + 2 * row * job.row_stride;
         if (row + PREFETCH_ROWS < (size_t)job.n_rows)
-            __builtin_prefetch(out + 2 * job.row_stride * PREFETCH_ROWS, 1);
+            __builtin_prefetch(out + 2 * job.row_stride * PREFETCH_ROWS, 0, 2);
         for (size_t chan = 0; chan < (size_t)job.n_chans; chan++) {
             const __m128d *sums = (const __m128d *)(const void *)job.sums + chan * job.chan_stride;
             for (int p = 0; p < job.row_products; p += 2, out += 4) {

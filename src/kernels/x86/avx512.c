@@ -20,17 +20,17 @@ RV_INLINE void multiply_nibble_block(const rv_strip *job, block b)
 {
     int run = nibble_run(job);
     __m512i bias = _mm512_set1_epi32(65536 * (int32_t)rv_ceil_div(job->n_steps, run));
-    RV_UNROLL
-    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+    FOR_EACH_VECTOR(i, b)
         _mm512_storeu_si512(block_out(b, i), bias);
     for (int step = 0; step < job->n_steps; step += run) {
         __m512i sums[BLOCK_VECTORS];
-        fill_block(sums, _mm512_set1_epi16(INT16_MIN));
-        multiply_steps(b, step, RV_MIN(step + run, job->n_steps), dot_nibbles, sums);
-        RV_UNROLL
-        for (size_t i = 0; i < BLOCK_VECTORS; i++)
-            _mm512_storeu_si512(block_out(b, i), dot_words(_mm512_loadu_si512(block_out(b, i)),
-                                                           sums[i], _mm512_set1_epi16(1)));
+        multiply_steps(b, step, RV_MIN(step + run, job->n_steps), _mm512_set1_epi16(INT16_MIN),
+                       dot_nibbles, sums);
+        FOR_EACH_VECTOR(i, b)
+            _mm512_storeu_si512(block_out(b, i),
+                                _mm512_add_epi32(_mm512_loadu_si512(block_out(b, i)),
+                                                 _mm512_madd_epi16(sums[i], _mm512_set1_epi16(1))));
+        __asm__("" ::: "memory"); /* or the compiler keeps the wide sums on the stack as well */
     }
 }
 
@@ -52,7 +52,7 @@ static void multiply_words(const rv_strip *job)
 void rv_across_inputs_avx512(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_OFFSET, turn_nibbles, multiply_nibbles, sum_panel, combine},
+        [RV_I4] = {RV_THREE_OFFSET, turn_wide_nibbles, multiply_nibbles, sum_panel, combine},
         [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine},
     };
     rv_across_inputs(job, &steps[job->in.type]);
