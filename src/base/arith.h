@@ -2,6 +2,7 @@
 #ifndef RV_BASE_ARITH_H
 #define RV_BASE_ARITH_H
 
+#include <assert.h>
 #include <stdint.h>
 
 #define RV_COUNT(array) ((int)(sizeof(array) / sizeof(array)[0]))
@@ -13,6 +14,7 @@
 /* For a >= 0 and b > 0. */
 static inline int64_t rv_ceil_div(int64_t a, int64_t b)
 {
+    assert(b > 0);
     return (a + b - 1) / b;
 }
 

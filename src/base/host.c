@@ -3,8 +3,9 @@
 #include "base/arith.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -39,6 +40,15 @@ double rv_host_cpu_s(void)
 
 int64_t rv_host_peak_bytes(void)
 {
-    struct rusage usage;
-    return getrusage(RUSAGE_SELF, &usage) == 0 ? (int64_t)usage.ru_maxrss * 1024 : 0;
+    /* getrusage() would include the peak of whatever program started this one. */
+    static const char key[] = "VmHWM:";
+    char line[256];
+    int64_t kibibytes = 0;
+    FILE *status = fopen("/proc/self/status", "re");
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, key, sizeof key - 1) == 0)
+            kibibytes = strtoll(line + sizeof key - 1, NULL, 10);
+    if (status)
+        fclose(status);
+    return kibibytes * 1024;
 }

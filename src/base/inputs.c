@@ -18,7 +18,8 @@ static rv_status add_file(rv_inputs *inputs, const char *path, const char *code,
                        RV_MAX_FILES);
     if (!rv_grow(&inputs->files, inputs->n_files, sizeof *inputs->files))
         return rv_out_of_memory(err);
-    rv_input_file file = {strdup(path), "", named, info->st_size, info->st_dev, info->st_ino};
+    rv_input_file file = {strdup(path), "",           named, info->st_size,
+                          info->st_dev, info->st_ino, false};
     if (!file.path)
         return rv_out_of_memory(err);
     snprintf(file.code, sizeof file.code, "%s", code);
@@ -128,7 +129,7 @@ static rv_status add_list(rv_inputs *inputs, const char *path, rv_error *err)
         return rv_fail(err, RV_INPUT, "%s: cannot open this list: %m. Check the name.", path);
 
     rv_status st = RV_OK;
-    char line[PATH_MAX + 2];
+    char line[PATH_MAX + 2] = "";
     int length;
     for (long n = 1; st == RV_OK && (length = read_line(list, line, sizeof line)) >= 0; n++) {
         if (length == sizeof line) {
@@ -166,7 +167,8 @@ bool rv_inputs_hold(const rv_inputs *inputs, const char *path)
     if (stat(path, &info) != 0)
         return false;
     for (size_t i = 0; i < inputs->n_files; i++)
-        if (inputs->files[i].device == info.st_dev && inputs->files[i].inode == info.st_ino)
+        if (!inputs->files[i].passed_over && inputs->files[i].device == info.st_dev &&
+            inputs->files[i].inode == info.st_ino)
             return true;
     return false;
 }

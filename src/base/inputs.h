@@ -16,6 +16,7 @@ typedef struct {
     bool named;                 /* by the user, rather than found in a directory */
     int64_t size;
     uint64_t device, inode;
+    bool passed_over; /* set by the reader, if it is none of its own */
 } rv_input_file;
 
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
  * "CODE=", or every line of "@LIST". Start from a zeroed `inputs`. */
 rv_status rv_inputs_add(rv_inputs *inputs, const char *argument, rv_error *err);
 
-/* True if `path` is one of the files, under any name. */
+/* True if `path` is one of the files that were not passed over, under any name. */
 bool rv_inputs_hold(const rv_inputs *inputs, const char *path);
 
 void rv_inputs_free(rv_inputs *inputs);

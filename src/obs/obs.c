@@ -71,7 +71,10 @@ int rv_coding_flip(const rv_coding *coding)
     for (int code = 0; code < n_codes; code++)
         if (flip == n_codes || coding->levels[code] != twos_complement(code ^ flip, coding->bits))
             return -1;
-    return flip * (255 / (n_codes - 1));
+    int repeated = 0;
+    for (int shift = 0; shift < 8; shift += coding->bits)
+        repeated |= flip << shift;
+    return repeated;
 }
 
 bool rv_coding_is_integer(const rv_coding *coding)

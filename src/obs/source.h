@@ -56,8 +56,9 @@ typedef struct {
 struct rv_source {
     const rv_source_ops *ops;
     rv_obs obs;
-    const char *name; /* a file to stand for the input in messages */
-    size_t n_files;   /* of samples; 0 when there is only metadata */
+    const char *name;     /* a file to stand for the input in messages */
+    size_t n_files;       /* of samples; 0 when there is only metadata */
+    const char *cut_file; /* one that lost an unknown part of the observation, or NULL */
 };
 
 static inline rv_status rv_source_read(const rv_source *source, int band, rv_span samples,
@@ -85,7 +86,8 @@ typedef struct {
     bool (*claims)(const rv_input_file *file);
 
     /* Reads what it needs to describe the observation. Files found in a directory that are not
-     * its own are passed over. `inputs` must outlive the source. Sets `*out` even on failure. */
+     * its own are marked as passed over. `inputs` must outlive the source. Sets `*out` even on
+     * failure. */
     rv_status (*open)(rv_source **out, const rv_inputs *inputs, const rv_source_options *options,
                       rv_notes *notes, rv_error *err);
 } rv_input_format;

@@ -116,8 +116,7 @@ static rv_status write_unit(void *context, int worker, int64_t unit, rv_error *e
 static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *err)
 {
     int64_t n_files = rv_ceil_div(sim->n_steps, RV_VCS_RATE) * sim->n_bands;
-    rv_status st = RV_OK;
-    for (int64_t i = 0; st == RV_OK && i < n_files; i++) {
+    for (int64_t i = 0; i < n_files; i++) {
         sim->second = i / sim->n_bands;
         sim->channel = sim->bands[i % sim->n_bands];
         int64_t n_steps = RV_MIN(RV_VCS_RATE, sim->n_steps - sim->second * RV_VCS_RATE);
@@ -130,14 +129,9 @@ static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *e
                                 .progress = progress,
                                 .part = i,
                                 .n_parts = n_files};
-        RV_TRY(rv_outfile_open(&sim->file, rv_scene_path(&sim->scene, (size_t)i),
-                               sim->scene.options->overwrite, err));
-        st = rv_schedule_run(&schedule, err);
-        if (st == RV_OK)
-            st = rv_outfile_commit(&sim->file, 1, err);
-        rv_outfile_free(sim->file);
+        RV_TRY(rv_scene_write(&sim->scene, &schedule, &sim->file, err));
     }
-    return st;
+    return RV_OK;
 }
 
 /* A metafits of our own, or a copy of the one given, so that the directory is complete. */

@@ -205,6 +205,18 @@ rv_status rv_scene_begin(rv_scene *scene, double bytes, rv_error *err)
     return rv_outfile_check_space(rv_scene_path(scene, 0), bytes, err);
 }
 
+rv_status rv_scene_write(const rv_scene *scene, const rv_schedule *schedule, rv_outfile **file,
+                         rv_error *err)
+{
+    RV_TRY(rv_outfile_open(file, rv_scene_path(scene, (size_t)schedule->part),
+                           scene->options->overwrite, err));
+    rv_status st = rv_schedule_run(schedule, err);
+    if (st == RV_OK)
+        st = rv_outfile_commit(file, 1, err);
+    rv_outfile_free(*file);
+    return st;
+}
+
 rv_status rv_scene_end(const rv_scene *scene, json_t *truth, rv_error *err)
 {
     size_t n_paths = json_array_size(scene->paths);

@@ -44,6 +44,10 @@ const char *rv_scene_path(const rv_scene *scene, size_t index);
 /* Claims truth.json, makes the directory, and checks that `bytes` fit in it. */
 rv_status rv_scene_begin(rv_scene *scene, double bytes, rv_error *err);
 
+/* Makes the claimed file whose number is the schedule's `part`. It is `*file` meanwhile. */
+rv_status rv_scene_write(const rv_scene *scene, const rv_schedule *schedule, rv_outfile **file,
+                         rv_error *err);
+
 /* Adds what all simulations record to `truth`, and writes that. */
 rv_status rv_scene_end(const rv_scene *scene, json_t *truth, rv_error *err);
 

@@ -139,8 +139,7 @@ static rv_status write_block(void *context, int worker, int64_t block, rv_error 
 
 static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *err)
 {
-    rv_status st = RV_OK;
-    for (sim->station = 0; st == RV_OK && sim->station < sim->n_stations; sim->station++) {
+    for (sim->station = 0; sim->station < sim->n_stations; sim->station++) {
         rv_schedule schedule = {.n_units = rv_ceil_div(sim->n_frames, sim->block_frames),
                                 .n_workers = sim->scene.n_threads,
                                 .n_slots = sim->scene.n_threads,
@@ -150,14 +149,9 @@ static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *e
                                 .progress = progress,
                                 .part = sim->station,
                                 .n_parts = sim->n_stations};
-        RV_TRY(rv_outfile_open(&sim->file, rv_scene_path(&sim->scene, (size_t)sim->station),
-                               sim->scene.options->overwrite, err));
-        st = rv_schedule_run(&schedule, err);
-        if (st == RV_OK)
-            st = rv_outfile_commit(&sim->file, 1, err);
-        rv_outfile_free(sim->file);
+        RV_TRY(rv_scene_write(&sim->scene, &schedule, &sim->file, err));
     }
-    return st;
+    return RV_OK;
 }
 
 /* Takes the longest frame that is whole words and divides a second. */
@@ -174,7 +168,7 @@ static rv_status lay_out(simulation *sim, double duration_s, rv_error *err)
     while (layout->n_samples > 0 &&
            (sim->rate % layout->n_samples || layout->n_samples * time_bits % 64))
         layout->n_samples--;
-    if ((double)sim->rate != rate_hz || layout->n_samples == 0 ||
+    if ((double)sim->rate != rate_hz || layout->n_samples <= 0 ||
         sim->rate / layout->n_samples > 1 << RV_VDIF_FRAME_BITS)
         return rv_fail(err, RV_USAGE,
                        "no VDIF frame of up to %d bytes holds these channels and divides a second "

@@ -107,9 +107,11 @@ static rv_status add_members(rv_vcs_catalogue *catalogue, struct archive *tar,
                        "unpack it, or leave it out.",
                        file->path);
     /* libarchive does not miss the blocks of zeros that end a whole tar. */
-    if (result != ARCHIVE_EOF || archive_read_header_position(tar) >= file->size)
+    if (result != ARCHIVE_EOF || archive_read_header_position(tar) >= file->size) {
+        catalogue->cut_archive = file->path;
         rv_note(notes, RV_WARNING, "%s: cut short or damaged after %zu channels; the rest is lost.",
                 file->path, catalogue->n_seconds - before);
+    }
     return RV_OK;
 }
 
@@ -130,7 +132,7 @@ static rv_status add_tar(rv_vcs_catalogue *catalogue, const rv_input_file *file,
     return st;
 }
 
-static rv_status add_file(rv_vcs_catalogue *catalogue, const rv_input_file *file, rv_notes *notes,
+static rv_status add_file(rv_vcs_catalogue *catalogue, rv_input_file *file, rv_notes *notes,
                           rv_error *err)
 {
     rv_mwa_name name = rv_mwa_parse_name(file->path);
@@ -144,6 +146,7 @@ static rv_status add_file(rv_vcs_catalogue *catalogue, const rv_input_file *file
     case RV_MWA_TAR:
         if (file->size > 0)
             return add_tar(catalogue, file, notes, err);
+        catalogue->cut_archive = file->path;
         rv_note(notes, RV_WARNING, "%s: the file is empty.", file->path);
         return RV_OK;
     case RV_MWA_METAFITS:
@@ -156,7 +159,8 @@ static rv_status add_file(rv_vcs_catalogue *catalogue, const rv_input_file *file
     case RV_MWA_ICS: return RV_OK;
     case RV_MWA_OTHER: break;
     }
-    if (!file->named)
+    file->passed_over = !file->named;
+    if (file->passed_over)
         return RV_OK;
     if (file->size == RV_VCS_RAW_CAPTURE_BYTES)
         return refuse_raw_capture(file->path, err);

@@ -26,8 +26,9 @@ typedef struct {
 
 typedef struct {
     int64_t obsid;
-    const char *metafits;   /* one that was among the inputs, or NULL */
-    rv_vcs_second *seconds; /* by time, then channel */
+    const char *metafits;    /* one that was among the inputs, or NULL */
+    const char *cut_archive; /* a tar whose end is missing, or NULL */
+    rv_vcs_second *seconds;  /* by time, then channel */
     size_t n_seconds, n_files;
 } rv_vcs_catalogue;
 

@@ -331,6 +331,7 @@ static rv_status vcs_open(rv_source **out, const rv_inputs *inputs,
 
     RV_TRY(rv_vcs_catalogue_read(&vcs->catalogue, inputs, notes, err));
     vcs->base.n_files = vcs->catalogue.n_files;
+    vcs->base.cut_file = vcs->catalogue.cut_archive;
     if (vcs->catalogue.n_seconds > 0)
         vcs->base.name = vcs->catalogue.seconds[0].path;
     RV_TRY(load_metafits(vcs, inputs, options->metafits, err));

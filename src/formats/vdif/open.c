@@ -46,7 +46,7 @@ static void pass_over(strangers *others, const char *path)
                   rv_base_name(path));
 }
 
-static rv_status add_part(rv_vdif_recording *rec, const rv_input_file *input, strangers *others,
+static rv_status add_part(rv_vdif_recording *rec, rv_input_file *input, strangers *others,
                           const rv_source_options *options, rv_notes *notes, rv_error *err)
 {
     if (is_given_twice(rec, input)) {
@@ -60,6 +60,7 @@ static rv_status add_part(rv_vdif_recording *rec, const rv_input_file *input, st
     if (!found && input->named)
         return refuse_frameless(input, err);
     if (!found) {
+        input->passed_over = true;
         pass_over(others, input->path);
         return RV_OK;
     }

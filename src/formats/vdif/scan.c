@@ -207,6 +207,7 @@ static rv_status take_sighting(scanner *s, int id, sighting frame, rv_error *err
 {
     thread_state *thread = s->threads[id];
     if (!thread) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): hand_over_threads() frees it */
         thread = s->threads[id] = calloc(1, sizeof *thread);
         if (!thread)
             return rv_out_of_memory(err);

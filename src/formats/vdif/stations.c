@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,6 +62,7 @@ static rv_status group_parts(rv_vdif_recording *rec, station_list *stations, rv_
 {
     bool joined = false;
     for (rv_vdif_part *part = rec->parts; part < rec->parts + rec->n_parts; part++) {
+        part->station = 0;
         while (part->station < stations->count && !belongs_to(part, &stations->list[part->station]))
             part->station++;
         if (part->station == stations->count) {
@@ -161,6 +163,7 @@ static rv_status add_antennas(rv_vdif_recording *rec, const station *s, int inde
 static rv_status apply_shift(rv_vdif_recording *rec, const station_list *stations,
                              const rv_time_shift *shift, rv_error *err)
 {
+    assert(stations->list); /* a recording has at least one file */
     bool matched = false;
     for (int a = 0; a < rec->n_antennas; a++) {
         rv_vdif_antenna *antenna = &rec->antennas[a];
