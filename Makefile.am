@@ -7,15 +7,19 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra $(WERROR_CFLAGS)
 
 bin_PROGRAMS = revis
 noinst_LIBRARIES =
-EXTRA_DIST = bootstrap README.md src/README.md data-samples
+EXTRA_DIST = bootstrap README.md src/README.md data-samples tests pyproject.toml .clang-format .clang-tidy .ci
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES = $(EXTRA_PROGRAMS)
 
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
 include src/local.am
 include man/local.am
 include tests/unit/local.am
 include tests/kernels/local.am
+include tests/gpu/local.am
 include tests/fuzz/local.am
 include tests/bench/local.am

@@ -34,6 +34,8 @@ RV_KERNEL_SET([NEON], [-march=armv8.2-a+dotprod], [arm_neon.h],
   [(void)vdotq_s32(vdupq_n_s32(0), vdupq_n_s8(0), vdupq_n_s8(0));])
 AC_SUBST([KERNEL_CPPFLAGS])
 
+RV_GPU
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
 

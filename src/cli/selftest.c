@@ -1,6 +1,8 @@
 #include "base/arith.h"
 #include "cli/options.h"
 #include "kernels/check.h"
+#include "kernels/gpu/check.h"
+#include "kernels/gpu/devices.h"
 
 #include <math.h>
 
@@ -34,12 +36,12 @@ typedef struct {
 } score;
 
 /* Passes on any failure but a difference, which it counts. */
-static rv_status record(score *s, const rv_kernels *set, const char *name, rv_status st,
+static rv_status record(score *s, const char *where, const char *name, rv_status st,
                         const rv_error *err)
 {
     if (st != RV_OK && st != RV_DIFFERENT)
         return st;
-    printf("%-7s %-26s %s%s", set->name, name,
+    printf("%-7s %-26s %s%s", where, name,
            st == RV_OK ? "ok" : "FAILED: ", st == RV_OK ? "" : err->text);
     ++*(st == RV_OK ? &s->n_passed : &s->n_failed);
     return RV_OK;
@@ -66,27 +68,74 @@ static rv_status test_set(score *s, const rv_kernels *set, const arguments *args
         if (set == &rv_kernels_c)
             printf("%-7s %-26s %s", set->name, c->name, "--");
         else
-            RV_TRY(
-                record(s, set, c->name, rv_check_multiply(set, c, args->seed, N_TRIALS, err), err));
+            RV_TRY(record(s, set->name, c->name,
+                          rv_check_multiply(set, c, args->seed, N_TRIALS, err), err));
         if (args->bench)
             RV_TRY(time_case(set, c, args->n_runs, err));
         putchar('\n');
         fflush(stdout);
     }
     if (set != &rv_kernels_c) {
-        RV_TRY(record(s, set, "output", rv_check_gather(set, args->seed, N_TRIALS, err), err));
+        RV_TRY(
+            record(s, set->name, "output", rv_check_gather(set, args->seed, N_TRIALS, err), err));
         putchar('\n');
     }
     return RV_OK;
 }
 
+static rv_status test_cpu(score *s, const arguments *args, rv_error *err)
+{
+    const rv_kernels *chosen;
+    RV_TRY(rv_kernels_choose(&chosen, args->kernel, err));
+    for (const rv_kernels *const *set = rv_kernel_sets; *set; set++) {
+        if (args->kernel && *set != chosen)
+            continue;
+        if (!(*set)->runs_here())
+            printf("%-7s skipped: this processor lacks its instructions\n", (*set)->name);
+        else if (*set != &rv_kernels_c || args->bench)
+            RV_TRY(test_set(s, *set, args, err));
+        else
+            printf("%-7s is the reference\n", (*set)->name);
+    }
+    return RV_OK;
+}
+
+static rv_status time_gpu(const char *where, int device, int n_runs, rv_error *err)
+{
+    for (const rv_gpu_bench *b = rv_gpu_benches; b < rv_gpu_benches + RV_N_GPU_BENCHES; b++) {
+        rv_gpu_timing t;
+        RV_TRY(rv_time_gpu(device, b, n_runs, &t, err));
+        printf("%-7s %-28s kernels %.3f ms, %.1f TOPS; upload %.1f GB/s; pipeline %.1f GB/s\n",
+               where, b->shape.name, 1e3 * t.kernels_s, t.operations / t.kernels_s / 1e12,
+               t.bytes / t.upload_s / 1e9, t.bytes / t.pipeline_s / 1e9);
+    }
+    return RV_OK;
+}
+
+static rv_status test_gpu(score *s, const rv_devices *devices, int device, const arguments *args,
+                          rv_error *err)
+{
+    char where[16];
+    bool has_matrix_instruction;
+    snprintf(where, sizeof where, "%s:%d", devices->kind, device);
+    RV_TRY(record(s, where, "one matrix product",
+                  rv_check_gpu_instruction(device, args->seed, &has_matrix_instruction, err), err));
+    printf("  (%s, %s matrix instructions)\n", devices->names[device],
+           has_matrix_instruction ? "with" : "without");
+    for (const rv_trial_shape *c = rv_gpu_checks; c < rv_gpu_checks + RV_N_GPU_CHECKS; c++) {
+        RV_TRY(record(s, where, c->name, rv_check_gpu(device, c, args->seed, err), err));
+        putchar('\n');
+        fflush(stdout);
+    }
+    return args->bench ? time_gpu(where, device, args->n_runs, err) : RV_OK;
+}
+
 rv_status cli_selftest(const cli_call *call, rv_error *err)
 {
     static const struct argp_option options[] = {
-        {"device", DEVICE, "auto|cpu", 0, "The device whose kernels to test", 1},
-        {"kernel", KERNEL, "NAME", 0, "Only this set", 0},
-        {"bench", BENCH, NULL, 0, "Also time them: CPU seconds, and real multiply-adds a second",
-         0},
+        {"device", DEVICE, "auto|cpu|cuda|hip", 0, "The device whose kernels to test", 1},
+        {"kernel", KERNEL, "NAME", 0, "Only this set of CPU kernels", 0},
+        {"bench", BENCH, NULL, 0, "Also time them", 0},
         {"runs", RUNS, "N", 0, "Take the best of N timings (default: 3)", 0},
         {"seed", SEED, "N", 0, "Of the test input (default: 1)", 0},
         {0}};
@@ -97,23 +146,20 @@ rv_status cli_selftest(const cli_call *call, rv_error *err)
     arguments args = {.seed = 1, .n_runs = 3};
     cli_parse(&argp, call, &args);
 
-    const rv_kernels *chosen;
+    rv_devices devices;
     score s = {0};
-    RV_TRY(rv_kernels_choose(&chosen, args.device, args.kernel, err));
-    for (const rv_kernels *const *set = rv_kernel_sets; *set; set++) {
-        if (args.kernel && *set != chosen)
-            continue;
-        if (!(*set)->runs_here())
-            printf("%-7s skipped: this processor lacks its instructions\n", (*set)->name);
-        else if (*set != &rv_kernels_c || args.bench)
-            RV_TRY(test_set(&s, *set, &args, err));
-        else
-            printf("%-7s is the reference\n", (*set)->name);
-    }
+    RV_TRY(rv_devices_find(&devices, args.device, args.kernel, err));
+    if (devices.n_gpus == 0 || !devices.insisted)
+        RV_TRY(test_cpu(&s, &args, err));
+    if (devices.why_none)
+        printf("%-7s skipped: %s\n", rv_gpu()->name, devices.why_none);
+    for (int device = 0; device < devices.n_gpus; device++)
+        RV_TRY(test_gpu(&s, &devices, device, &args, err));
     printf("%d passed, %d failed\n", s.n_passed, s.n_failed);
     if (s.n_failed > 0)
         return rv_fail(err, RV_DIFFERENT,
-                       "a kernel disagrees with plain C. Choose one that passed with --kernel, and "
+                       "a kernel disagrees with plain C. Choose one that passed with --kernel or "
+                       "--device, and "
                        "report this.");
     return RV_OK;
 }

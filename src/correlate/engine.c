@@ -1,10 +1,9 @@
 #include "correlate/engine.h"
 
 #include "base/memory.h"
-#include "correlate/sums.h"
-#include "pipeline/weights.h"
+#include "correlate/multiplier.h"
+#include "pipeline/turns.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,72 +13,65 @@ enum { PROGRAM_BYTES = 40 << 20 }; /* code, libraries and their caches */
 typedef struct {
     rv_work_unit unit;
     rv_block block;
-    rv_open_tile out;
+    rv_tile tile;
+    float *weights;
     rv_tally tally;
+    rv_status status; /* of computing, which writing reports */
+    rv_error error;
 } worker;
 
 /* What it needs only while it computes. */
 typedef struct {
-    rv_channeliser *channeliser;
     rv_weigher weigher;
-    rv_strip_sums sums;
-    void *scratch;
+    rv_counts counts;
 } slot;
 
-/* One strip of a long integration, which its slices add to in order. */
+/* The counts of a long integration, which its slices add to in order. */
 typedef struct {
-    rv_strip_sums sums;
-    int64_t turn; /* the slices that have had theirs, over all the tiles that use it */
+    rv_counts counts;
+    int64_t turns_taken;
 } accumulator;
 
 typedef struct {
     const rv_plan *plan;
+    const rv_multiplier *multiplier;
+    void *state; /* the multiplier's */
     rv_product_map map;
     int *group_inputs; /* selected inputs in each loss group */
     worker *workers;
     slot *slots;
-    accumulator *accumulators; /* [tile % n_accumulators][strip] */
-    pthread_mutex_t lock;      /* of their turns */
-    pthread_cond_t turned;
+    accumulator *accumulators;
+    rv_turns turns;
 } engine;
 
-static size_t block_bytes(const rv_plan *plan)
+static const rv_multiplier *multiplier_of(const rv_plan *plan)
 {
-    int64_t n_samples = rv_grid_unit_spectra(&plan->grid) * plan->axes.spectrum_samples;
-    return plan->source->ops->block_bytes(plan->source, n_samples);
+    return plan->devices.n_gpus > 0 ? &rv_on_gpu : &rv_on_cpu;
 }
 
-static int strip_natives(const rv_plan *plan)
+static size_t value_bytes(const rv_plan *plan)
 {
-    return (int)RV_MIN((int64_t)plan->grid.strip.n_chans * plan->axes.average,
-                       plan->axes.native_chans);
+    const rv_layout *layout = &plan->sink->layout;
+    return rv_tile_values(&plan->output, layout) * rv_layout_value_bytes(layout);
+}
+
+static size_t weight_bytes(const rv_plan *plan)
+{
+    return rv_tile_values(&plan->output, &plan->sink->layout) * sizeof(float);
 }
 
 double rv_engine_bytes(const rv_plan *plan)
 {
     const rv_layout *layout = &plan->sink->layout;
-    double tile_values = (double)rv_tile_values(&plan->output, layout);
-    double strip_bytes = (double)rv_strip_sums_bytes(plan);
-    double worker_bytes = (double)block_bytes(plan) +
-                          tile_values * (double)(rv_layout_value_bytes(layout) + sizeof(float));
-    double slot_bytes =
-        strip_bytes + (double)rv_scratch_bytes(plan->grid.strip) +
-        (double)rv_channeliser_bytes(&plan->axes, strip_natives(plan)) +
+    double worker_bytes =
+        (double)(rv_plan_block_bytes(plan) + value_bytes(plan) + weight_bytes(plan));
+    double weigher_bytes =
         (double)rv_weigher_bytes(plan->axes.obs->n_loss_groups, plan->grid.slice_spectra);
     double map_bytes = 3.0 * sizeof(uint32_t) * layout->n_rows * layout->row_products;
     return PROGRAM_BYTES + map_bytes + plan->sink->memory_bytes + plan->n_workers * worker_bytes +
-           plan->n_slots * slot_bytes + plan->n_accumulators * strip_bytes * plan->grid.n_strips;
-}
-
-/* The block's channels that go into channels [first, first + count) of a selected band. */
-static rv_span block_chans(const rv_axes *axes, const rv_block *block, int band, int first,
-                           int count)
-{
-    int64_t start = (int64_t)(axes->bands[band] - block->first_band) * axes->obs->n_chans;
-    if (axes->spectrum_samples > 1)
-        return (rv_span){start, start + 1};
-    return (rv_span){start + (int64_t)first * axes->average,
-                     start + RV_MIN((int64_t)(first + count) * axes->average, axes->native_chans)};
+           plan->n_slots * weigher_bytes +
+           (plan->n_slots + plan->n_accumulators) * (double)rv_counts_bytes(&plan->grid) +
+           multiplier_of(plan)->host_bytes(plan);
 }
 
 static rv_status refuse_loss(const engine *e, const worker *w, const rv_loss *loss, int band,
@@ -105,7 +97,8 @@ static rv_status count_losses(const engine *e, worker *w, rv_error *err)
         return RV_OK; /* another tile has counted these samples */
     for (int chan = 0; chan < tile_chans; chan += axes->n_chans) {
         int band = (w->unit.first_chan + chan) / axes->n_chans;
-        rv_span ours = block_chans(axes, &w->block, band, first, RV_MIN(tile_chans, axes->n_chans));
+        rv_span ours =
+            rv_block_chans(axes, &w->block, band, first, RV_MIN(tile_chans, axes->n_chans));
         w->tally.total +=
             (double)((ours.end - ours.first) * w->block.n_samples) * rv_axes_n_inputs(axes);
         for (size_t i = 0; i < w->block.n_losses; i++) {
@@ -139,116 +132,51 @@ static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err
     return count_losses(e, w, err);
 }
 
-static void weigh_strip(const engine *e, const rv_block *block, slot *s, rv_tile_strip strip,
-                        rv_span spectra)
-{
-    const rv_axes *axes = &e->plan->axes;
-    for (int chan = 0; chan < strip.n_chans; chan++) {
-        rv_span sources = block_chans(axes, block, strip.band, strip.first_chan + chan, 1);
-        int times =
-            axes->spectrum_samples > 1 ? rv_axes_chan_natives(axes, strip.first_chan + chan) : 1;
-        for (int64_t source = sources.first; source < sources.end; source++) {
-            const double *lost = rv_weigh(&s->weigher, block, (int)source, spectra);
-            if (lost)
-                rv_strip_sums_lose(&s->sums, &e->map, chan, lost, times);
-        }
-    }
-}
-
-/* Leaves in the slot the sums over `spectra`, which count from the block's start. */
-static void sum_strip(const engine *e, const rv_block *block, slot *s, rv_tile_strip strip,
-                      rv_span spectra)
+/* Adds a slice's counts to those before it. After the last, the total is in `counts`. */
+static void accumulate(engine *e, const rv_work_unit *unit, rv_counts *counts)
 {
     const rv_plan *plan = e->plan;
-    const rv_axes *axes = &plan->axes;
-    rv_strip_sums_clear(&s->sums, &e->map);
-    if (spectra.first >= spectra.end)
-        return;
-    s->sums.n_spectra = spectra.end - spectra.first;
-    if (block->n_losses > 0)
-        weigh_strip(e, block, s, strip, spectra);
-
-    int first_native = strip.first_chan * axes->average;
-    rv_channel_range range = {
-        block, axes->bands[strip.band], first_native,
-        (int)RV_MIN((int64_t)strip.n_chans * axes->average, axes->native_chans - first_native)};
-    while (!block->empty && spectra.first < spectra.end) {
-        rv_multiply job = {.in = rv_channelise(s->channeliser, range, spectra),
-                           .average = axes->average,
-                           .shape = plan->grid.strip,
-                           .sums = s->sums.sums,
-                           .accumulate = s->sums.has_sums,
-                           .scratch = s->scratch};
-        plan->kernels->multiply[job.shape.lanes](&job);
-        s->sums.has_sums = true;
-        spectra.first += job.in.n_times;
-    }
-}
-
-/* Adds a slice to the ones before it. After the last, the total is in `sums`. */
-static void accumulate(engine *e, const rv_work_unit *unit, int strip, rv_strip_sums *sums)
-{
-    const rv_plan *plan = e->plan;
-    accumulator *a =
-        &e->accumulators[unit->tile % plan->n_accumulators * plan->grid.n_strips + strip];
-    int64_t turn = unit->tile / plan->n_accumulators * plan->grid.n_slices + unit->slice;
-    pthread_mutex_lock(&e->lock);
-    while (a->turn != turn)
-        pthread_cond_wait(&e->turned, &e->lock);
-    pthread_mutex_unlock(&e->lock);
-
+    accumulator *a = &e->accumulators[unit->tile % plan->n_accumulators];
+    rv_await_turn(&e->turns, &a->turns_taken,
+                  rv_grid_turn(&plan->grid, unit, plan->n_accumulators));
     if (unit->slice == 0)
-        rv_strip_sums_clear(&a->sums, &e->map);
-    if (unit->slice + 1 < plan->grid.n_slices)
-        rv_strip_sums_add(&a->sums, sums, &e->map);
+        rv_counts_clear(&a->counts);
+    if (rv_grid_ends_tile(&plan->grid, unit))
+        rv_counts_add(counts, &a->counts);
     else
-        rv_strip_sums_add(sums, &a->sums, &e->map);
-
-    pthread_mutex_lock(&e->lock);
-    a->turn++;
-    pthread_cond_broadcast(&e->turned);
-    pthread_mutex_unlock(&e->lock);
+        rv_counts_add(&a->counts, counts);
+    rv_pass_turn(&e->turns, &a->turns_taken);
 }
 
-static bool ends_tile(const rv_plan *plan, const rv_work_unit *unit)
+static void open_tile(const engine *e, worker *w, const rv_counts *counts)
 {
-    return unit->slice + 1 == plan->grid.n_slices;
-}
-
-static void open_tile(const rv_plan *plan, const rv_work_unit *unit, rv_tile *tile)
-{
-    const rv_layout *layout = &plan->sink->layout;
-    size_t bytes = rv_tile_values(&plan->output, layout) * rv_layout_value_bytes(layout);
-    size_t used = bytes / (size_t)plan->grid.tile_integrations * (size_t)unit->n_integrations;
-    *tile = (rv_tile){unit->first_integration, unit->n_integrations, unit->first_chan, tile->values,
-                      NULL};
-    memset((char *)tile->values + used, 0, bytes - used);
+    const rv_work_unit *unit = &w->unit;
+    size_t bytes = value_bytes(e->plan);
+    size_t used = bytes / (size_t)e->plan->grid.tile_integrations * (size_t)unit->n_integrations;
+    bool has_weights = rv_counts_weigh_tile(counts, unit, &e->map, w->weights);
+    w->tile = (rv_tile){unit->first_integration, unit->n_integrations, unit->first_chan,
+                        w->tile.values, has_weights ? w->weights : NULL};
+    memset((char *)w->tile.values + used, 0, bytes - used);
 }
 
 static void compute_unit(void *context, int worker_index, int slot_index, int64_t index)
 {
     (void)index;
     engine *e = context;
-    const rv_plan *plan = e->plan;
+    const rv_grid *grid = &e->plan->grid;
     worker *w = &e->workers[worker_index];
     slot *s = &e->slots[slot_index];
     const rv_work_unit *unit = &w->unit;
-    open_tile(plan, unit, &w->out.tile);
-    rv_weigher_forget(&s->weigher);
 
-    for (int i = 0; i < unit->n_integrations; i++) {
-        int64_t first = unit->first_spectrum + i * plan->axes.n_spectra - unit->spectra.first;
-        rv_span spectra = {RV_MAX(first, 0), RV_MIN(first + plan->axes.n_spectra,
-                                                    unit->spectra.end - unit->spectra.first)};
-        for (int k = 0; k < plan->grid.n_strips; k++) {
-            rv_tile_strip strip = rv_grid_strip(&plan->grid, unit, k);
-            sum_strip(e, &w->block, s, strip, spectra);
-            if (plan->grid.n_slices > 1)
-                accumulate(e, unit, k, &s->sums);
-            if (ends_tile(plan, unit))
-                rv_strip_sums_deliver(&s->sums, &e->map, strip, i, &w->out);
-        }
-    }
+    rv_counts_of_unit(&s->counts, &s->weigher, unit, &w->block);
+    if (grid->n_slices > 1)
+        accumulate(e, unit, &s->counts);
+    if (rv_grid_ends_tile(grid, unit))
+        open_tile(e, w, &s->counts);
+    bool has_samples = unit->spectra.first < unit->spectra.end && !w->block.empty;
+    rv_assignment assignment = {slot_index, unit, has_samples ? &w->block : NULL, &s->counts,
+                                w->tile.values};
+    w->status = e->multiplier->compute(e->state, &assignment, &w->error);
 }
 
 static rv_status write_unit(void *context, int index, int64_t unit, rv_error *err)
@@ -257,69 +185,66 @@ static rv_status write_unit(void *context, int index, int64_t unit, rv_error *er
     const engine *e = context;
     const worker *w = &e->workers[index];
     rv_sink *sink = e->plan->sink;
-    return ends_tile(e->plan, &w->unit) ? sink->ops->write(sink, &w->out.tile, err) : RV_OK;
+    if (w->status != RV_OK) {
+        *err = w->error;
+        return w->status;
+    }
+    return rv_grid_ends_tile(&e->plan->grid, &w->unit) ? sink->ops->write(sink, &w->tile, err)
+                                                       : RV_OK;
 }
 
-static bool init_worker(worker *w, const rv_plan *plan)
+static rv_status init_worker(const engine *e, worker *w, rv_error *err)
 {
-    size_t n_values = rv_tile_values(&plan->output, &plan->sink->layout);
-    w->block.data = rv_buffer_new(block_bytes(plan));
-    w->out.tile.values = rv_buffer_new(n_values * rv_layout_value_bytes(&plan->sink->layout));
-    w->out.weight_space = rv_buffer_new(n_values * sizeof(float));
-    return w->block.data && w->out.tile.values && w->out.weight_space;
+    void *data;
+    RV_TRY(e->multiplier->allocate(&data, rv_plan_block_bytes(e->plan), err));
+    w->block.data = data;
+    RV_TRY(e->multiplier->allocate(&w->tile.values, value_bytes(e->plan), err));
+    w->weights = rv_buffer_new(weight_bytes(e->plan));
+    return w->weights ? RV_OK : rv_out_of_memory(err);
 }
 
-static bool init_slot(slot *s, const engine *e)
-{
-    const rv_plan *plan = e->plan;
-    s->channeliser = rv_channeliser_new(&plan->axes, e->map.columns, strip_natives(plan));
-    s->scratch = rv_buffer_new(rv_scratch_bytes(plan->grid.strip));
-    return s->channeliser && s->scratch && rv_strip_sums_init(&s->sums, &e->map) &&
-           rv_weigher_init(&s->weigher, plan->axes.obs->n_loss_groups, plan->axes.spectrum_samples,
-                           plan->grid.slice_spectra);
-}
-
-static size_t accumulator_count(const rv_plan *plan)
-{
-    return (size_t)plan->n_accumulators * (size_t)plan->grid.n_strips;
-}
-
-static bool init_engine(engine *e)
+static rv_status init_engine(engine *e, rv_error *err)
 {
     const rv_plan *plan = e->plan;
-    e->group_inputs = calloc((size_t)plan->axes.obs->n_loss_groups, sizeof *e->group_inputs);
+    int n_groups = plan->axes.obs->n_loss_groups;
+    e->group_inputs = calloc((size_t)n_groups, sizeof *e->group_inputs);
     e->workers = calloc((size_t)plan->n_workers, sizeof *e->workers);
     e->slots = calloc((size_t)plan->n_slots, sizeof *e->slots);
-    e->accumulators = calloc(accumulator_count(plan) + 1, sizeof *e->accumulators);
+    e->accumulators = calloc((size_t)plan->n_accumulators + 1, sizeof *e->accumulators);
     bool ready = e->group_inputs && e->workers && e->slots && e->accumulators &&
-                 rv_product_map_init(&e->map, plan);
+                 rv_product_map_init(&e->map, plan, e->multiplier->sums_shape(plan));
     for (int i = 0; ready && i < rv_axes_n_inputs(&plan->axes); i++)
         e->group_inputs[e->map.columns[i].loss_group]++;
-    for (int i = 0; ready && i < plan->n_workers; i++)
-        ready = init_worker(&e->workers[i], plan);
     for (int i = 0; ready && i < plan->n_slots; i++)
-        ready = init_slot(&e->slots[i], e);
-    for (size_t i = 0; ready && i < accumulator_count(plan); i++)
-        ready = rv_strip_sums_init(&e->accumulators[i].sums, &e->map);
-    return ready;
+        ready = rv_counts_init(&e->slots[i].counts, &plan->grid) &&
+                rv_weigher_init(&e->slots[i].weigher, n_groups, plan->axes.spectrum_samples,
+                                plan->grid.slice_spectra);
+    for (int i = 0; ready && i < plan->n_accumulators; i++)
+        ready = rv_counts_init(&e->accumulators[i].counts, &plan->grid);
+    if (!ready)
+        return rv_out_of_memory(err);
+    RV_TRY(e->multiplier->open(&e->state, &e->map, err));
+    for (int i = 0; i < plan->n_workers; i++)
+        RV_TRY(init_worker(e, &e->workers[i], err));
+    return RV_OK;
 }
 
 static void free_engine(engine *e)
 {
+    if (e->state)
+        e->multiplier->close(e->state);
     for (int i = 0; e->workers && i < e->plan->n_workers; i++) {
-        free(e->workers[i].block.data);
+        e->multiplier->release(e->workers[i].block.data);
+        e->multiplier->release(e->workers[i].tile.values);
         free(e->workers[i].block.losses);
-        free(e->workers[i].out.tile.values);
-        free(e->workers[i].out.weight_space);
+        free(e->workers[i].weights);
     }
     for (int i = 0; e->slots && i < e->plan->n_slots; i++) {
-        rv_channeliser_free(e->slots[i].channeliser);
         rv_weigher_free(&e->slots[i].weigher);
-        rv_strip_sums_free(&e->slots[i].sums);
-        free(e->slots[i].scratch);
+        rv_counts_free(&e->slots[i].counts);
     }
-    for (size_t i = 0; e->accumulators && i < accumulator_count(e->plan); i++)
-        rv_strip_sums_free(&e->accumulators[i].sums);
+    for (int i = 0; e->accumulators && i < e->plan->n_accumulators; i++)
+        rv_counts_free(&e->accumulators[i].counts);
     rv_product_map_free(&e->map);
     free(e->group_inputs);
     free(e->workers);
@@ -329,11 +254,13 @@ static void free_engine(engine *e)
 
 rv_status rv_correlate(const rv_plan *plan, rv_progress *progress, rv_tally *tally, rv_error *err)
 {
-    engine e = {plan, .lock = PTHREAD_MUTEX_INITIALIZER, .turned = PTHREAD_COND_INITIALIZER};
+    engine e = {plan, multiplier_of(plan), .turns = RV_TURNS_INITIALIZER};
     rv_schedule schedule = {plan->grid.n_units, plan->n_workers, plan->n_slots,       &e, read_unit,
                             compute_unit,       write_unit,      .progress = progress};
     rv_sink *sink = plan->sink;
-    rv_status st = init_engine(&e) ? sink->ops->open(sink, err) : rv_out_of_memory(err);
+    rv_status st = init_engine(&e, err);
+    if (st == RV_OK)
+        st = sink->ops->open(sink, err);
     if (st == RV_OK)
         st = rv_schedule_run(&schedule, err);
 

@@ -4,6 +4,7 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "correlate/engine.h"
+#include "correlate/multiplier.h"
 #include "formats/formats.h"
 
 enum { MAX_RECORDED_INPUTS = 1000, MAX_RECORDED_WORDS = 200 };
@@ -28,11 +29,13 @@ static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, r
 {
     const rv_obs *obs = &plan->source->obs;
     json_t *paths = json_array();
-    for (size_t i = 0; i < RV_MIN(inputs->n_files, MAX_RECORDED_INPUTS); i++)
-        json_array_append_new(paths, rv_json_text(inputs->files[i].path));
+    json_int_t n_files = 0;
+    for (size_t i = 0; i < inputs->n_files; i++)
+        if (!inputs->files[i].passed_over && ++n_files <= MAX_RECORDED_INPUTS)
+            json_array_append_new(paths, rv_json_text(inputs->files[i].path));
     return json_pack("{ss ss so so sI so sb sb s[] sn so?}", "program", "revis", "version",
                      RV_VERSION, "command", record_command(plan->options->command), "inputs", paths,
-                     "n_input_files", (json_int_t)inputs->n_files, "metadata",
+                     "n_input_files", n_files, "metadata",
                      obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(), "raw",
                      plan->options->raw, "placeholders", obs->sky_remedy != NULL, "corrections",
                      "phase_centre", "notes", json_deep_copy(notes->kept));
@@ -53,9 +56,13 @@ static rv_status check_sky(const rv_plan *plan, rv_notes *notes, rv_error *err)
     return RV_OK;
 }
 
-static rv_status check_pauses(const rv_plan *plan, rv_notes *notes, rv_error *err)
+static rv_status check_unseen_losses(const rv_plan *plan, rv_notes *notes, rv_error *err)
 {
     const rv_axes *axes = &plan->axes;
+    if (plan->options->strict && plan->source->cut_file)
+        return rv_fail(err, RV_INPUT,
+                       "%s: its end is missing, which --strict forbids. Fetch it again.",
+                       plan->source->cut_file);
     if (axes->n_recorded == 1)
         return RV_OK;
     int64_t sample = axes->origin + axes->recorded[0].end * axes->spectrum_samples;
@@ -72,26 +79,56 @@ static rv_status check_pauses(const rv_plan *plan, rv_notes *notes, rv_error *er
     return RV_OK;
 }
 
+/* Leaves the job to the CPU, saying why, if `auto` found a GPU that cannot do it. */
+static rv_status settle_device(rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    rv_devices *devices = &plan->devices;
+    rv_error why;
+    if (devices->why_none)
+        rv_note(notes, RV_NOTE, "using the CPU, as there is no GPU to use (%s).",
+                devices->why_none);
+    if (devices->n_gpus == 0)
+        return RV_OK;
+    if (rv_fit_to_gpus(plan, &why) == RV_OK) {
+        rv_note(notes, RV_NOTE, "using %s: %d x %s.", devices->kind, devices->n_gpus,
+                devices->names[0]);
+        return RV_OK;
+    }
+    if (devices->insisted)
+        return rv_fail(err, RV_IO, "--device %s: %s. Ask for less, or give --device cpu.",
+                       devices->kind, why.text);
+    rv_note(notes, RV_WARNING, "using the CPU, because %s.", why.text);
+    *devices = (rv_devices){.kind = "cpu"};
+    return RV_OK;
+}
+
+static void set_threads(rv_plan *plan, int n_threads, int n_spare)
+{
+    plan->n_threads = plan->n_slots = n_threads;
+    plan->n_workers = n_threads + n_spare;
+    if (plan->devices.n_gpus > 0)
+        plan->n_slots = plan->n_workers; /* they only wait while a GPU computes */
+    else if (plan->grid.n_slices > 1)
+        plan->n_accumulators = (int)rv_ceil_div(n_threads, plan->grid.n_slices);
+    plan->memory_bytes = rv_engine_bytes(plan);
+}
+
 /* Takes as many threads as are asked for, are useful and fit in memory. */
 static rv_status fit_threads(rv_plan *plan, rv_notes *notes, rv_error *err)
 {
     const rv_correlate_options *options = plan->options;
-    const rv_grid *grid = &plan->grid;
+    int64_t n_units = plan->grid.n_units;
     double limit =
         options->memory_bytes > 0 ? options->memory_bytes : 0.9 * (double)rv_host_memory_bytes();
-    int wanted =
-        (int)RV_MIN(options->n_threads ? options->n_threads : rv_host_cores(), grid->n_units);
-    for (plan->n_slots = wanted; plan->n_slots >= 1; plan->n_slots--) {
-        int n_spare = (int)RV_MIN(RV_MAX(2, plan->n_slots / 4), grid->n_units - plan->n_slots);
-        plan->n_accumulators =
-            grid->n_slices > 1 ? (int)rv_ceil_div(plan->n_slots, grid->n_slices) : 0;
-        for (; n_spare >= 0; n_spare--) {
-            plan->n_workers = plan->n_slots + n_spare;
-            plan->memory_bytes = rv_engine_bytes(plan);
+    int wanted = (int)RV_MIN(options->n_threads ? options->n_threads : rv_host_cores(), n_units);
+    for (int n_threads = wanted; n_threads >= 1; n_threads--) {
+        int most_spare = RV_MAX(RV_MAX(2, n_threads / 4), plan->devices.n_gpus * plan->n_streams);
+        for (int n_spare = (int)RV_MIN(most_spare, n_units - n_threads); n_spare >= 0; n_spare--) {
+            set_threads(plan, n_threads, n_spare);
             if (plan->memory_bytes > limit)
                 continue;
-            if (plan->n_slots < wanted)
-                rv_note(notes, RV_NOTE, "only %d of %d threads fit in %s of memory.", plan->n_slots,
+            if (n_threads < wanted)
+                rv_note(notes, RV_NOTE, "only %d of %d threads fit in %s of memory.", n_threads,
                         wanted, rv_quantity_label(limit, RV_BYTES).text);
             return RV_OK;
         }
@@ -108,12 +145,13 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                        rv_notes *notes, rv_error *err)
 {
     *plan = (rv_plan){.options = options};
-    RV_TRY(rv_kernels_choose(&plan->kernels, options->device, options->kernel, err));
+    RV_TRY(rv_devices_find(&plan->devices, options->device, options->kernel, err));
+    RV_TRY(rv_kernels_choose(&plan->kernels, options->kernel, err));
     RV_TRY(rv_output_format_find(&plan->format, options->format, options->output, err));
     RV_TRY(rv_source_open(&plan->source, inputs, &options->source, notes, err));
     RV_TRY(rv_select(&plan->axes, plan->source, &options->selection, notes, err));
     RV_TRY(check_sky(plan, notes, err));
-    RV_TRY(check_pauses(plan, notes, err));
+    RV_TRY(check_unseen_losses(plan, notes, err));
 
     plan->path = rv_path_of(&plan->axes);
     plan->grid = rv_grid_make(&plan->axes, plan->source, plan->path.lanes);
@@ -130,7 +168,14 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                                .inputs = inputs,
                                .provenance = plan->provenance};
     RV_TRY(plan->format->plan(&plan->sink, &plan->output, notes, err));
+    RV_TRY(settle_device(plan, notes, err));
     return fit_threads(plan, notes, err);
+}
+
+size_t rv_plan_block_bytes(const rv_plan *plan)
+{
+    int64_t n_samples = rv_grid_unit_spectra(&plan->grid) * plan->axes.spectrum_samples;
+    return plan->source->ops->block_bytes(plan->source, n_samples);
 }
 
 static double input_bytes(const rv_axes *axes, int64_t n_spectra)
@@ -167,10 +212,12 @@ json_t *rv_plan_json(const rv_plan *plan)
                   "average", axes->average, "freq_res_hz", axes->average * axes->native_width_hz));
     json_object_update_new(
         facts,
-        json_pack("{ss sO sI ss ss si sI sI}", "output_format", plan->format->name, "outputs",
-                  plan->sink->paths, "output_bytes", (json_int_t)plan->sink->bytes, "device", "cpu",
-                  "kernel", plan->kernels->name, "n_threads", plan->n_slots, "n_work_units",
-                  (json_int_t)plan->grid.n_units, "memory_bytes", (json_int_t)plan->memory_bytes));
+        json_pack("{ss sO sI ss si ss si sI sI}", "output_format", plan->format->name, "outputs",
+                  plan->sink->paths, "output_bytes", (json_int_t)plan->sink->bytes, "device",
+                  plan->devices.kind, "n_gpus", plan->devices.n_gpus, "kernel",
+                  plan->devices.n_gpus ? plan->devices.kind : plan->kernels->name, "n_threads",
+                  plan->n_threads, "n_work_units", (json_int_t)plan->grid.n_units, "memory_bytes",
+                  (json_int_t)plan->memory_bytes));
     return facts;
 }
 

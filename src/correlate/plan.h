@@ -2,6 +2,7 @@
 #ifndef RV_CORRELATE_PLAN_H
 #define RV_CORRELATE_PLAN_H
 
+#include "kernels/gpu/devices.h"
 #include "obs/sink.h"
 #include "pipeline/channeliser.h"
 #include "pipeline/grid.h"
@@ -26,14 +27,17 @@ typedef struct {
     rv_axes axes;
     rv_path path;
     rv_grid grid;
+
+    rv_devices devices; /* with no GPUs if the CPU is to be used */
     const rv_kernels *kernels;
+    int n_streams, pass_chans; /* on each GPU */
 
     const rv_output_format *format;
     rv_output output;
     rv_sink *sink;
     json_t *provenance;
 
-    int n_slots, n_workers;
+    int n_threads, n_slots, n_workers;
     int n_accumulators; /* tiles whose slices can be added up at once; 0 if there are no slices */
     double memory_bytes;
 } rv_plan;
@@ -41,6 +45,9 @@ typedef struct {
 /* `inputs`, `options` and `notes` must outlive the plan. Free it even on failure. */
 rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,
                        rv_notes *notes, rv_error *err);
+
+/* The size of a block that holds any unit. */
+size_t rv_plan_block_bytes(const rv_plan *plan);
 
 /* A new object that describes it, with the keys of revis-correlate(1). */
 json_t *rv_plan_json(const rv_plan *plan);

@@ -82,20 +82,8 @@ const rv_kernels *const rv_kernel_sets[] = {
     &rv_kernels_c, NULL,
 };
 
-static rv_status check_device(const char *device, rv_error *err)
+rv_status rv_kernels_choose(const rv_kernels **out, const char *name, rv_error *err)
 {
-    if (!device || strcasecmp(device, "auto") == 0 || strcasecmp(device, "cpu") == 0)
-        return RV_OK;
-    if (strcasecmp(device, "cuda") == 0 || strcasecmp(device, "hip") == 0)
-        return rv_fail(err, RV_IO,
-                       "--device %s: this build has no such back end. Use --device cpu.", device);
-    return rv_fail(err, RV_USAGE, "--device '%s': expected auto, cpu, cuda or hip.", device);
-}
-
-rv_status rv_kernels_choose(const rv_kernels **out, const char *device, const char *name,
-                            rv_error *err)
-{
-    RV_TRY(check_device(device, err));
     bool any = !name || strcasecmp(name, "auto") == 0, known = false;
     char usable[64] = "auto";
     for (const rv_kernels *const *set = rv_kernel_sets; *set; set++) {

@@ -1,5 +1,5 @@
-/* The hot loops, behind one table. This folder needs only the C library, so that it can be
- * cross-compiled and checked by itself. Every kernel is thread-safe and cannot fail. */
+/* The hot loops of the CPU, behind one table. They need only the C library, so that they can be
+ * cross-compiled and checked by themselves. Every kernel is thread-safe and cannot fail. */
 #ifndef RV_KERNELS_KERNELS_H
 #define RV_KERNELS_KERNELS_H
 
@@ -71,6 +71,14 @@ size_t rv_scratch_bytes(rv_sums_shape shape);
 /* A pick names a sum by its index, shifted left two bits, and what to do with it. */
 enum { RV_PICK_PLAIN, RV_PICK_CONJUGATE, RV_PICK_REAL };
 
+/* The pick of v[a] * conj(v[b]), given the index of the sum of those two inputs. */
+static inline uint32_t rv_pick(size_t index, int a, int b)
+{
+    return (uint32_t)index << 2 | (a > b   ? RV_PICK_PLAIN
+                                   : a < b ? RV_PICK_CONJUGATE
+                                           : RV_PICK_REAL);
+}
+
 /* out[row][channel][product] = sum * scale / divisor, with zero always positive. */
 typedef struct {
     const double *sums;
@@ -100,8 +108,7 @@ extern const rv_kernels *const rv_kernel_sets[];
 /* Plain C, which defines the answer. */
 extern const rv_kernels rv_kernels_c;
 
-/* The set that --device and --kernel ask for. With both NULL, the fastest that runs here. */
-rv_status rv_kernels_choose(const rv_kernels **out, const char *device, const char *name,
-                            rv_error *err);
+/* The set that --kernel asks for. With NULL, the fastest that runs here. */
+rv_status rv_kernels_choose(const rv_kernels **out, const char *name, rv_error *err);
 
 #endif

@@ -58,7 +58,7 @@ static int64_t longest_slice(const rv_axes *axes, const rv_source *source)
 
 rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes)
 {
-    rv_grid grid = {.axes = axes, .strip = {lanes, rv_axes_n_inputs(axes), 1}};
+    rv_grid grid = {.axes = axes, .strip = {lanes, rv_axes_n_inputs(axes), 1}, .n_abreast = 1};
     int64_t chan_bytes = (int64_t)(rv_sums_count(grid.strip) * 2 * sizeof(double));
     cut_channels(&grid, chan_bytes);
 
@@ -98,7 +98,10 @@ static rv_span recorded_part(const rv_axes *axes, rv_span wanted)
 rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index)
 {
     const rv_axes *axes = grid->axes;
-    rv_work_unit unit = {.tile = index / grid->n_slices, .slice = index % grid->n_slices};
+    int64_t first_tile = index / grid->n_slices / grid->n_abreast * grid->n_abreast;
+    int64_t n_abreast = RV_MIN(grid->n_abreast, grid->n_units / grid->n_slices - first_tile);
+    index -= first_tile * grid->n_slices;
+    rv_work_unit unit = {.tile = first_tile + index % n_abreast, .slice = index / n_abreast};
     unit.first_chan = (int)(unit.tile % grid->n_tiles_across) * grid->tile_chans;
     unit.first_integration = unit.tile / grid->n_tiles_across * grid->tile_integrations;
     unit.n_integrations =
@@ -111,6 +114,13 @@ rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index)
                          unit.first_spectrum + unit.n_integrations * axes->n_spectra);
     unit.spectra = recorded_part(axes, (rv_span){first, RV_MAX(first, end)});
     return unit;
+}
+
+rv_span rv_grid_spectra(const rv_grid *grid, const rv_work_unit *unit, int index)
+{
+    int64_t first = unit->first_spectrum + index * grid->axes->n_spectra - unit->spectra.first;
+    int64_t count = unit->spectra.end - unit->spectra.first;
+    return (rv_span){rv_clamp(first, 0, count), rv_clamp(first + grid->axes->n_spectra, 0, count)};
 }
 
 rv_tile_strip rv_grid_strip(const rv_grid *grid, const rv_work_unit *unit, int index)

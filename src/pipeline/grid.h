@@ -19,9 +19,12 @@ typedef struct {
     int64_t n_units;
     int n_strips; /* in a tile */
     rv_sums_shape strip;
+
+    /* Tiles are numbered by time, then channel. Units go through the slices of this many tiles
+     * together, so that several devices can each have a tile. It sets only their order. */
+    int n_abreast;
 } rv_grid;
 
-/* Units are numbered by time, then channel, then slice. */
 typedef struct {
     int64_t tile, slice;
     int64_t first_integration;
@@ -44,6 +47,21 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
 
 rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index);
 rv_tile_strip rv_grid_strip(const rv_grid *grid, const rv_work_unit *unit, int index);
+
+/* Whether the unit completes its tile. */
+static inline bool rv_grid_ends_tile(const rv_grid *grid, const rv_work_unit *unit)
+{
+    return unit->slice + 1 == grid->n_slices;
+}
+
+/* With tiles dealt in turn to `n_holders`, how many units come before this one at its holder. */
+static inline int64_t rv_grid_turn(const rv_grid *grid, const rv_work_unit *unit, int n_holders)
+{
+    return unit->tile / n_holders * grid->n_slices + unit->slice;
+}
+
+/* The spectra of the unit's integration number `index`, counted from the first that it reads. */
+rv_span rv_grid_spectra(const rv_grid *grid, const rv_work_unit *unit, int index);
 
 /* The most spectra that a unit reads. */
 int64_t rv_grid_unit_spectra(const rv_grid *grid);

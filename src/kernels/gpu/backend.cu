@@ -1,0 +1,130 @@
+/* The one file that the GPU compiler sees: the kernels, their launchers and the runtime calls. */
+#include "kernels/gpu/fft.cuh"
+#include "kernels/gpu/integers.cuh"
+#include "kernels/gpu/output.cuh"
+
+#include <stdio.h>
+
+typedef GPU(Stream_t) stream_t;
+
+static rv_gpu_fault fault(GPU(Error_t) code)
+{
+    if (code == GPU(Success))
+        return nullptr;
+    (void)GPU(GetLastError)(); /* or the next launch would report it again */
+    return GPU(GetErrorString)(code);
+}
+
+template <class Args>
+static rv_gpu_fault launch(void (*kernel)(Args), size_t n_blocks, void *stream, const Args *args)
+{
+    if (n_blocks > UINT32_MAX / THREADS) /* HIP's limit, which is the lower */
+        return "a work unit is too large for one launch";
+    queue(kernel, (unsigned)n_blocks, stream, *args);
+    return fault(GPU(GetLastError)());
+}
+
+static size_t blocks_for(size_t n_threads)
+{
+    return divide_up<size_t>(n_threads, THREADS);
+}
+
+static size_t cell_count(const rv_gpu_cells &cells)
+{
+    return (size_t)cells.n_integrations * cells.n_chans;
+}
+
+static rv_gpu_fault launch_integers(void *stream, const rv_gpu_matrix_args *args)
+{
+    size_t n_cells = cell_count(args->cells), n_steps = n_cells * args->n_segments * args->n_steps;
+    rv_gpu_fault f =
+        launch(turn, blocks_for(n_steps * group_count(args->block) * RV_GPU_GROUP), stream, args);
+    return f ? f : launch(multiply_integers, n_cells * blocks_per_cell(args->block), stream, args);
+}
+
+static rv_gpu_fault launch_floats(void *stream, const rv_gpu_float_args *args)
+{
+    const rv_gpu_block &block = args->block;
+    const rv_gpu_cells &cells = args->cells;
+    size_t n_samples = (size_t)block.n_inputs * block.n_spectra * cells.average * cells.n_chans;
+    rv_gpu_fault f = args->twiddles
+                         ? launch(channelise,
+                                  smaller(args->n_blocks, divide_up(transform_count(*args),
+                                                                    transforms_at_once(cells))),
+                                  stream, args)
+                         : launch(decode, blocks_for(n_samples), stream, args);
+    return f ? f
+             : launch(multiply_floats,
+                      blocks_for(cell_count(cells) * square_count(block) * args->n_parts), stream,
+                      args);
+}
+
+static rv_gpu_fault launch_gather(void *stream, const rv_gpu_gather_args *args)
+{
+    size_t n_cells = (size_t)args->n_integrations * args->n_chans;
+    return launch(gather, blocks_for(n_cells * args->n_rows * args->row_products), stream, args);
+}
+
+static rv_gpu_fault describe(int device, char *name, size_t size, size_t *free_bytes)
+{
+    device_properties properties;
+    size_t total_bytes;
+    rv_gpu_fault f = fault(GPU(GetDeviceProperties)(&properties, device));
+    if (f || (f = fault(GPU(SetDevice)(device))))
+        return f;
+    snprintf(name, size, "%.*s", (int)size - 1, properties.name);
+    /* Threads that wait should sleep, because the readers need the cores. It is only a wish. */
+    fault(GPU(SetDeviceFlags)(GPU(DeviceScheduleBlockingSync)));
+    return fault(GPU(MemGetInfo)(free_bytes, &total_bytes));
+}
+
+template <GPU(MemcpyKind) KIND>
+static rv_gpu_fault transfer(void *stream, void *to, const void *from, size_t bytes)
+{
+    return fault(GPU(MemcpyAsync)(to, from, bytes, KIND, (stream_t)stream));
+}
+
+static rv_gpu_backend make_backend()
+{
+    rv_gpu_backend b;
+    b.name = BACKEND_NAME;
+    b.count = [](int *n_devices) { return fault(GPU(GetDeviceCount)(n_devices)); };
+    b.describe = describe;
+    b.choose = [](int device) { return fault(GPU(SetDevice)(device)); };
+    b.allocate = [](void **memory, size_t bytes) { return fault(GPU(Malloc)(memory, bytes)); };
+    b.release = [](void *memory) { fault(GPU(Free)(memory)); };
+    b.pin = [](void *host, size_t bytes) {
+        return fault(GPU(HostRegister)(host, bytes, GPU(HostRegisterPortable)));
+    };
+    b.unpin = [](void *host) { fault(GPU(HostUnregister)(host)); };
+    b.open_stream = [](void **stream) {
+        return fault(GPU(StreamCreateWithFlags)((stream_t *)stream, GPU(StreamNonBlocking)));
+    };
+    b.close_stream = [](void *stream) { fault(GPU(StreamDestroy)((stream_t)stream)); };
+    b.wait = [](void *stream) { return fault(GPU(StreamSynchronize)((stream_t)stream)); };
+    b.upload = transfer<GPU(MemcpyHostToDevice)>;
+    b.download = transfer<GPU(MemcpyDeviceToHost)>;
+    b.copy = transfer<GPU(MemcpyDeviceToDevice)>;
+    b.zero = [](void *stream, void *to, size_t bytes) {
+        return fault(GPU(MemsetAsync)(to, 0, bytes, (stream_t)stream));
+    };
+    b.mark_losses = [](void *stream, const rv_gpu_mark_args *args) {
+        return launch(mark_losses, args->n_losses, stream, args);
+    };
+    b.multiply_integers = launch_integers;
+    b.multiply_floats = launch_floats;
+    b.add = [](void *stream, const rv_gpu_add_args *args) {
+        return launch(add, blocks_for(args->count), stream, args);
+    };
+    b.gather = launch_gather;
+    b.probe = [](void *stream, const rv_gpu_probe_args *args) {
+        return launch(probe, 1, stream, args);
+    };
+    return b;
+}
+
+const rv_gpu_backend *rv_gpu(void)
+{
+    static const rv_gpu_backend backend = make_backend();
+    return &backend;
+}

@@ -1,0 +1,166 @@
+/* The boundary between C and the GPU compiler: a thin runtime, and a launcher for each kernel.
+ * A build has one back end, from backend.cu or none.c. Pointers in these structs are the device's.
+ */
+#ifndef RV_KERNELS_GPU_BACKEND_H
+#define RV_KERNELS_GPU_BACKEND_H
+
+#include "kernels/count.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    RV_GPU_GROUP = 16, /* inputs in a fragment */
+    RV_GPU_STEP = 32,  /* samples of each */
+    RV_GPU_FRAGMENT_BYTES = RV_GPU_GROUP * RV_GPU_STEP,
+    RV_GPU_MAX_SEGMENT_ROWS = 32768, /* each adds at most 2^15 to a 32-bit sum */
+    RV_GPU_SQUARE = 4,               /* a thread of the float kernel takes 4 x 4 inputs */
+    RV_GPU_SHARED_POINTS = 2048,     /* a longer FFT works in global memory */
+    RV_GPU_MAX_PASSES = 20,
+};
+
+typedef struct {
+    int position, loss_group;
+} rv_gpu_input;
+
+/* An rv_block, still packed. */
+typedef struct {
+    const uint8_t *data;
+    size_t first_bit, position_bits, chan_bits, time_bits;
+    const rv_gpu_input *inputs;
+    int n_inputs, n_chans, n_spectra;
+
+    int bits, flip; /* as rv_coding_flip(), or -1 if `levels` must be used */
+    bool is_complex;
+    const float *levels;
+
+    uint32_t *lost; /* a bit for each sample, [group][channel][lost_words]; NULL if not needed */
+    size_t lost_words;
+} rv_gpu_block;
+
+/* A cell is one output channel of one integration. A pass forms those of some channels of a tile.
+ */
+typedef struct {
+    int first_chan, n_chans, tile_chans;
+    const int *band_starts; /* the block's channel at which each band of the tile starts */
+    int band_chans;         /* of the tile, in each of them */
+    int first_native;       /* where the tile starts in a band, before averaging */
+    int native_chans, average;
+
+    /* Integration i is the block's spectra from first_spectrum + i * n_spectra. */
+    int n_integrations, first_spectrum, n_spectra;
+
+    const double *gains; /* complex, [tile's channel][averaged][input]; or NULL */
+} rv_gpu_cells;
+
+typedef struct {
+    int group, first_chan, end_chan;
+    int first_sample, end_sample;
+} rv_gpu_loss;
+
+typedef struct {
+    rv_gpu_block block;
+    const rv_gpu_loss *losses;
+    int n_losses;
+} rv_gpu_mark_args;
+
+/* The rows (time, channel) of a cell are summed in segments that fit 32 bits. A run of segments
+ * mixes `mixed` channels: all that are averaged, or one if they have gains. */
+typedef struct {
+    rv_gpu_block block;
+    rv_gpu_cells cells;
+    int mixed, run_segments, n_segments, n_steps; /* the last is for each segment */
+    uint8_t *panels; /* [cell][segment][step][group][re, im] fragments */
+    int *totals;     /* of real parts, [cell][segment][input]; zeroed */
+    double *sums;    /* RV_ACROSS_INPUTS, [integration][channel] */
+} rv_gpu_matrix_args;
+
+typedef struct {
+    rv_gpu_block block;
+    rv_gpu_cells cells;
+    float *spectra; /* complex, [input][spectrum][averaged][channel of the pass] */
+
+    /* For an FFT of n_points = native_chans complex points. */
+    const float *twiddles; /* exp(-i pi k / n_points), for k below 2 n_points */
+    float *scratch;        /* two transforms for each of `n_blocks`, if they are long */
+    int n_blocks, n_passes, radices[RV_GPU_MAX_PASSES];
+
+    /* The rows of a cell are shared among `n_parts` sets of sums. */
+    int n_parts;
+    size_t part_stride;
+    double *sums; /* RV_ACROSS_CHANNELS, [part][integration] */
+} rv_gpu_float_args;
+
+/* to += from[0] + from[stride] + ..., in that order. Counts doubles. */
+typedef struct {
+    double *to;
+    const double *from;
+    size_t count, stride;
+    int n_terms;
+} rv_gpu_add_args;
+
+/* As rv_gather, for a whole tile. A divisor is samples * (n_spectra - lost[cell][pair]). */
+typedef struct {
+    const double *sums;
+    size_t integration_stride, chan_stride;
+    const uint32_t *picks, *pairs;
+    int n_integrations, n_rows, n_chans, row_products;
+    const rv_cell_count *counts; /* [cell]; NULL for raw sums */
+    const double *lost;
+    size_t n_pairs;
+    double scale, samples;
+    bool is_double, big_endian;
+    void *out;
+} rv_gpu_gather_args;
+
+/* out[16][16] = a[16][32] . b[16][32]', by the instruction that the matrix kernel uses. */
+typedef struct {
+    const uint8_t *fragments;
+    int *out;
+    int *has_matrix_instruction;
+} rv_gpu_probe_args;
+
+/* NULL, or the runtime's words for what went wrong. */
+typedef const char *rv_gpu_fault;
+
+typedef struct {
+    const char *name; /* "cuda" or "hip"; NULL in a build without either */
+
+    rv_gpu_fault (*count)(int *n_devices);
+    rv_gpu_fault (*describe)(int device, char *name, size_t size, size_t *free_bytes);
+
+    /* The calls below act on the device that this thread last chose. */
+    rv_gpu_fault (*choose)(int device);
+    rv_gpu_fault (*allocate)(void **memory, size_t bytes);
+    void (*release)(void *memory);
+    rv_gpu_fault (*pin)(void *host, size_t bytes);
+    void (*unpin)(void *host);
+    rv_gpu_fault (*open_stream)(void **stream);
+    void (*close_stream)(void *stream);
+    rv_gpu_fault (*wait)(void *stream);
+
+    /* These only queue work. Host memory must stay as it is until the next wait. */
+    rv_gpu_fault (*upload)(void *stream, void *to, const void *from, size_t bytes);
+    rv_gpu_fault (*download)(void *stream, void *to, const void *from, size_t bytes);
+    rv_gpu_fault (*copy)(void *stream, void *to, const void *from, size_t bytes);
+    rv_gpu_fault (*zero)(void *stream, void *to, size_t bytes);
+    rv_gpu_fault (*mark_losses)(void *stream, const rv_gpu_mark_args *args);
+    rv_gpu_fault (*multiply_integers)(void *stream, const rv_gpu_matrix_args *args);
+    rv_gpu_fault (*multiply_floats)(void *stream, const rv_gpu_float_args *args);
+    rv_gpu_fault (*add)(void *stream, const rv_gpu_add_args *args);
+    rv_gpu_fault (*gather)(void *stream, const rv_gpu_gather_args *args);
+    rv_gpu_fault (*probe)(void *stream, const rv_gpu_probe_args *args);
+} rv_gpu_backend;
+
+const rv_gpu_backend *rv_gpu(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
