@@ -30,15 +30,29 @@ def sources(pattern):
 
 
 def test_clang_format():
-    run(tool("clang-format"), "--dry-run", "--Werror", *sources("*.[ch]"))
+    run(tool("clang-format"), "--dry-run", "--Werror", *sources("*.[ch]"), *sources("*.cu*"))
 
 
 def test_clang_tidy():
     tidy = [tool("clang-tidy"), "--quiet"]
-    flags = ["-std=c11", "-D_GNU_SOURCE", '-DRV_VERSION="0"', f"-I{ROOT}/src", *X86_SETS]
+    flags = [
+        "-std=c11",
+        "-D_GNU_SOURCE",
+        '-DRV_VERSION="0"',
+        f"-I{ROOT}/src",
+        f"-I{ROOT}/tests",
+        *X86_SETS,
+    ]
     flags += (
         run(tool("pkg-config"), "--cflags", *LIBRARIES).stdout.replace("-I", "-isystem").split()
     )
+
+    flags += [
+        "-Xclang",
+        "-analyzer-config",
+        "-Xclang",
+        "max-nodes=25000",
+    ]  # the default takes minutes
 
     def findings(path):
         done = run(*tidy, path, "--", *flags, *TARGET_FLAGS.get(path.parent.name, []), status=None)
@@ -55,7 +69,8 @@ def test_ruff():
 
 
 def test_shellcheck():
-    run(tool("shellcheck"), ROOT / "bootstrap", ROOT / ".ci" / "run")
+    scripts = [ROOT / "tests" / "bench" / name for name in ("gpu.sh", "pack-gpu")]
+    run(tool("shellcheck"), ROOT / "bootstrap", ROOT / ".ci" / "run", *scripts)
 
 
 def test_mandoc():

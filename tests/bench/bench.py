@@ -15,7 +15,7 @@ ROUNDS = 5
 BUILD = Path(sys.argv[1]).resolve()
 REVIS, FLOORS = BUILD / "revis", BUILD / "floors"
 CORES = sorted(os.sched_getaffinity(0))
-RESOLUTION = ["-t", "50ms", "-f", "40kHz"]
+JOB = ["-t", "50ms", "-f", "40kHz", "--device", "cpu"]
 BLAS = {"OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -49,7 +49,7 @@ def run(*command, cores=CORES[:1]):
 def correlate(sky, scratch, *options, cores=CORES[:1]):
     with tempfile.TemporaryDirectory(dir=scratch) as directory:
         out = Path(directory) / ("fits" if "--format" in options else "out.uvh5")
-        return run(REVIS, "correlate", sky, "-o", out, *RESOLUTION, *options, cores=cores)
+        return run(REVIS, "correlate", sky, "-o", out, *JOB, *options, cores=cores)
 
 
 def kernel_s(kernel):
@@ -136,7 +136,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         sky = Path(scratch) / "sky"
         run(REVIS, "simulate", "mwa", "-o", sky, cores=CORES)
-        plan = run(REVIS, "correlate", sky, "-qo", sky / "a.uvh5", "--dry-run", "--summary", "-")
+        plan = run(REVIS, "correlate", sky, "-qo", sky / "a.uvh5", *JOB, "--dry-run", "--summary=-")
         kernel = json.loads(plan.text)["kernel"]
         if kernel == "c":
             sys.exit("revis has no vector kernel for this processor, so there is no floor for it")

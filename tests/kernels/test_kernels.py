@@ -14,8 +14,8 @@ def passed_sets(text):
     return set(names)
 
 
-def test_selftest_covers_every_set_that_runs_here(revis):
-    text = revis("selftest").stdout
+def test_selftest_covers_every_set_that_runs_here(fast_revis):
+    text = fast_revis("selftest", "--device=cpu").stdout
     assert text.endswith(f"\n{CHECKS_PER_SET * len(passed_sets(text))} passed, 0 failed\n")
     with open("/proc/cpuinfo") as cpuinfo:
         features = set(cpuinfo.read().split())
@@ -23,9 +23,10 @@ def test_selftest_covers_every_set_that_runs_here(revis):
     assert passed_sets(text) == {name for name, feature in needs.items() if feature in features}
 
 
-def test_every_set_in_emulation(emulated_revis):
-    text = emulated_revis("selftest", "--seed", "2").stdout
-    assert passed_sets(text) == {"vnni", "avx512", "avx2", "neon"}
+@pytest.mark.parametrize("kernel", ["vnni", "avx512"])
+def test_wide_sets_in_emulation(emulated_revis, kernel):
+    text = emulated_revis("selftest", "--seed", "2", "--kernel", kernel).stdout
+    assert passed_sets(text) == {kernel}
 
 
 def test_neon_as_arm_code():

@@ -1,6 +1,5 @@
 """A whole second of a band, under a real metafits, against NumPy."""
 
-import json
 import re
 import shutil
 from types import SimpleNamespace
@@ -8,7 +7,6 @@ from types import SimpleNamespace
 import mwa
 import numpy as np
 import pytest
-from harness import run
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +31,7 @@ def second(data, tmp_path_factory):
 
 
 def runnable_kernels(revis):
-    lines = revis("selftest").stdout.splitlines()[:-1]
+    lines = revis("selftest", "--device=cpu").stdout.splitlines()[:-1]
     return {line.split()[0] for line in lines if "skipped" not in line}
 
 
@@ -96,7 +94,5 @@ def test_a_position_in_the_file_is_its_known_tile(fast_revis, data, position, na
     ids=["uvh5", "mwax-fits"],
 )
 def test_memory_is_bounded(fast_revis, second, output):
-    # A process inherits its parent's peak through exec, so a small shell must be the parent.
-    command = [fast_revis.path, "correlate", *second.arguments, *output, "-j2", "--summary=-"]
-    summary = json.loads(run("sh", "-c", '"$@"; exit', "sh", *command).stdout)
+    summary = fast_revis.correlate(*second.arguments, *output, "-j2", "--device=cpu")
     assert 32 << 20 < summary["peak_memory_bytes"] <= summary["memory_bytes"] < 512 << 20

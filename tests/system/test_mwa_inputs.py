@@ -93,7 +93,7 @@ def test_of_two_copies_the_longer_is_used(revis, tiles, bands):
 )
 def test_a_tar_is_read_in_place(revis, tiles, bands, tar_format, prefix):
     write_tar(bands, tar_format, prefix)
-    assert not assert_reads(revis, tiles, bands, TAR)["notes"]
+    assert not assert_reads(revis, tiles, bands, TAR, "--device=cpu")["notes"]
 
 
 @pytest.mark.parametrize("kept_bytes", [4 * mwa.STEP_BYTES + 9, 0, -200, -512])
@@ -108,6 +108,7 @@ def test_a_truncated_tar_gives_what_it_has(revis, tiles, bands, kept_bytes):
     else:
         bands[109][kept_bytes // mwa.STEP_BYTES :] = 0
     assert "cut short" in str(assert_reads(revis, tiles, bands, TAR)["notes"])
+    assert "end is missing" in revis("correlate", TAR, "--strict", "-o", "s.uvh5", status=3).stderr
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,9 @@ def test_bands_of_a_picket_fence(revis, tiles, option, channels, n_windows):
     ],
 )
 def test_resolution_within_half_a_percent(revis, tiles, options, n_spectra, average, note):
-    plan = revis.correlate(*mwa.write_dat(mwa.noise(1)), *options, "-o", "out.uvh5", "--dry-run")
+    plan = revis.correlate(
+        *mwa.write_dat(mwa.noise(1)), *options, "-o", "out.uvh5", "--dry-run", "--device=cpu"
+    )
     assert (plan["n_spectra"], plan["average"]) == (n_spectra, average)
     assert note in str(plan["notes"]) if note else not plan["notes"]
 

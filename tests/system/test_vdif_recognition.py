@@ -74,3 +74,10 @@ def test_no_other_real_file_is_taken_for_vdif(fast_revis, data):
     for path in paths:
         done = fast_revis("inspect", "--input-format=vdif", path, status=3)
         assert "no whole, valid VDIF frames" in done.stderr
+
+
+def test_output_beside_the_input_is_not_an_input(revis):
+    Station().write()
+    for _ in range(2):
+        summary = revis.correlate(".", "--raw", "-o", "out.uvh5", "--overwrite")
+        assert (summary["inputs"], summary["n_input_files"]) == (["./in.vdif"], 1)
