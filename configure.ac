@@ -21,6 +21,7 @@ RV_LIBRARY([fftw], [fftw3f], [fftw3.h], [fftw3f], [fftwf_execute], [libfftw3-dev
 RV_LIBRARY([erfa], [erfa], [erfa.h], [erfa], [eraAtco13], [liberfa-dev])
 RV_LIBRARY([libarchive], [libarchive], [archive.h], [archive], [archive_read_free], [libarchive-dev])
 RV_LIBRARY([jansson], [jansson], [jansson.h], [jansson], [json_object_update_new], [libjansson-dev])
+RV_LIBRARY([libpcap], [libpcap], [pcap/pcap.h], [pcap], [pcap_fopen_offline], [libpcap-dev])
 AC_SUBST([DEP_CPPFLAGS])
 AC_SUBST([DEP_LIBS])
 

@@ -44,6 +44,15 @@ typedef struct {
     float levels[256]; /* by code */
 } rv_coding;
 
+/* How F-engines cut the data into heaps. All zero for data that came another way. An antenna's
+ * number is then its feng_id, and a band is one stream, whose id is its first channel. */
+typedef struct {
+    int64_t origin_ticks, sample_ticks; /* sample s has the time stamp origin + s * sample_ticks */
+    int heap_samples;                   /* every span starts and ends with a heap */
+    int total_chans;                    /* of all streams, recorded or not */
+    bool rate_assumed;                  /* no receiver was named, so the clock is L band's */
+} rv_heap_grid;
+
 typedef struct {
     const char *format;
     const char *telescope;
@@ -70,6 +79,7 @@ typedef struct {
 
     rv_coding coding;
     rv_clock clock;
+    rv_heap_grid heaps;
     int n_spans;
     rv_span *spans; /* the stretches of time between pauses, ascending */
 } rv_obs;

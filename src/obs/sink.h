@@ -39,6 +39,10 @@ typedef struct {
     bool raw, is_double, overwrite;
     const rv_inputs *inputs; /* never to be replaced */
     const json_t *provenance;
+
+    /* For an output that is sent over the network. Zero means that the user said nothing. */
+    const char *interface;
+    int ttl;
 } rv_output;
 
 static inline size_t rv_layout_value_bytes(const rv_layout *layout)

@@ -29,6 +29,11 @@ typedef struct {
     rv_levels levels;
     rv_time_shift shifts[RV_MAX_SHIFTS];
     int n_shifts;
+
+    const char *receiver, *antennas_path, *interface;
+    double sync_time_s, centre_hz;
+    int heap_samples, decimation;
+    int window_heaps;
 } rv_source_options;
 
 typedef struct rv_source rv_source;
