@@ -55,6 +55,12 @@ typedef struct {
     void (*describe)(const rv_source *source, json_t *facts, rv_gap_list *gaps);
 
     void (*close)(rv_source *source);
+
+    /* For recorded F-engine heaps, else NULL. Reads whole heaps of a band into `data`, which has
+     * the size of a block, and points heaps[time * n + i] at that of the i-th of the n selected
+     * antennas, or at NULL if any of it is lost. It spares the corner turn that `read` makes. */
+    rv_status (*read_heaps)(const rv_source *source, int band, rv_span samples, uint8_t *data,
+                            const uint8_t **heaps, rv_error *err);
 } rv_source_ops;
 
 /* The first member of each format's own struct. */
