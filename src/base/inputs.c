@@ -86,11 +86,6 @@ static rv_status add_name(rv_inputs *inputs, const char *name, rv_error *err)
 /* The name on a line of a list, or NULL if the line is blank or a comment. */
 static char *name_on_line(char *line)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(line, byte_order_mark, 3) == 0)
-        line += 3;
-    line[strcspn(line, "\r\n")] = '\0';
-
     struct stat info;
     if (*line != '#' && stat(line, &info) == 0)
         return line; /* an exact name wins over any tidying */
@@ -106,18 +101,19 @@ static char *name_on_line(char *line)
     return *line ? line : NULL;
 }
 
-/* Reads a line that ends in LF, CRLF or CR. Returns its length, which is `size` if it is too
- * long or is not text, or -1 at the end of the file. */
-static int read_line(FILE *list, char *line, int size)
+int rv_read_line(FILE *file, char *line, int size)
 {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
     int length = 0, c;
-    while ((c = getc(list)) != EOF && c != '\n' && c != '\r') {
+    while ((c = getc(file)) != EOF && c != '\n' && c != '\r') {
         if (c == '\0' || length == size - 2)
             return size;
         line[length++] = (char)c;
+        if (length == 3 && memcmp(line, byte_order_mark, 3) == 0)
+            length = 0;
     }
-    if (c == '\r' && (c = getc(list)) != '\n' && c != EOF)
-        ungetc(c, list);
+    if (c == '\r' && (c = getc(file)) != '\n' && c != EOF)
+        ungetc(c, file);
     line[length] = line[length + 1] = '\0';
     return length == 0 && c == EOF ? -1 : length;
 }
@@ -131,7 +127,7 @@ static rv_status add_list(rv_inputs *inputs, const char *path, rv_error *err)
     rv_status st = RV_OK;
     char line[PATH_MAX + 2] = "";
     int length;
-    for (long n = 1; st == RV_OK && (length = read_line(list, line, sizeof line)) >= 0; n++) {
+    for (long n = 1; st == RV_OK && (length = rv_read_line(list, line, sizeof line)) >= 0; n++) {
         if (length == sizeof line) {
             st = rv_fail(err, RV_INPUT,
                          "%s, line %ld: not a file name. A list is UTF-8 text with one name a "

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 enum { RV_MAX_FILES = 1 << 22, RV_MAX_CODE = 16 };
 
@@ -32,5 +33,9 @@ rv_status rv_inputs_add(rv_inputs *inputs, const char *argument, rv_error *err);
 bool rv_inputs_hold(const rv_inputs *inputs, const char *path);
 
 void rv_inputs_free(rv_inputs *inputs);
+
+/* Reads a line that ends in LF, CRLF or CR, less any byte order mark. Returns its length, which is
+ * `size` if it is too long or is not text, or -1 at the end of the file. */
+int rv_read_line(FILE *file, char *line, int size);
 
 #endif

@@ -132,6 +132,16 @@ static bool parse_angle(const char *text, char stop, angle *out)
     return out->n_parts > 0 && *text == stop;
 }
 
+bool rv_parse_degrees(const char *text, double limit_deg, double *angle_rad)
+{
+    angle degrees;
+    if (!parse_angle(text, '\0', &degrees) || degrees.mark == 'h' ||
+        fabs(degrees.value) > limit_deg)
+        return false;
+    *angle_rad = degrees.value * M_PI / 180;
+    return true;
+}
+
 rv_status rv_parse_direction(const char *what, const char *text, double *ra_rad, double *dec_rad,
                              rv_error *err)
 {

@@ -17,6 +17,9 @@ rv_status rv_parse_quantity(const char *what, const char *text, rv_unit unit, do
 rv_status rv_parse_integer(const char *what, const char *text, int64_t low, int64_t high,
                            int64_t *value, rv_error *err);
 
+/* True if `text` is an angle within +-`limit_deg`, as "-30.71" or "-30:42:39.8". Gives radians. */
+bool rv_parse_degrees(const char *text, double limit_deg, double *angle_rad);
+
 /* Parses "RA,DEC", in degrees or sexagesimal; a sexagesimal RA is in hours unless it says "d".
  * Gives radians. */
 rv_status rv_parse_direction(const char *what, const char *text, double *ra_rad, double *dec_rad,

@@ -1,6 +1,7 @@
 #include "sky/geometry.h"
 
 #include <erfa.h>
+#include <erfam.h>
 #include <math.h>
 
 static double known(double dut1_s)
@@ -14,6 +15,21 @@ void rv_enu_to_itrs(const rv_site *site, const double enu[3], double itrs[3])
     itrs[0] = x * cos(site->longitude_rad) - enu[0] * sin(site->longitude_rad);
     itrs[1] = x * sin(site->longitude_rad) + enu[0] * cos(site->longitude_rad);
     itrs[2] = enu[1] * cos(site->latitude_rad) + enu[2] * sin(site->latitude_rad);
+}
+
+void rv_enu_move(const rv_site *from, const rv_site *to, double enu[3])
+{
+    double old_origin[3], new_origin[3], itrs[3];
+    eraGd2gc(ERFA_WGS84, from->longitude_rad, from->latitude_rad, from->height_m, old_origin);
+    eraGd2gc(ERFA_WGS84, to->longitude_rad, to->latitude_rad, to->height_m, new_origin);
+    rv_enu_to_itrs(from, enu, itrs);
+    for (int i = 0; i < 3; i++)
+        itrs[i] += old_origin[i] - new_origin[i];
+    for (int i = 0; i < 3; i++) {
+        double axis[3];
+        rv_enu_to_itrs(to, (double[3]){i == 0, i == 1, i == 2}, axis);
+        enu[i] = eraPdp(axis, itrs);
+    }
 }
 
 double rv_sidereal_rad(const rv_site *site, rv_instant t, double dut1_s)

@@ -15,6 +15,9 @@ typedef struct {
 /* Turns a vector from east, north and up at the site to the axes of the ITRS. */
 void rv_enu_to_itrs(const rv_site *site, const double enu[3], double itrs[3]);
 
+/* Restates a position that is east, north and up from one site as the same from another. */
+void rv_enu_move(const rv_site *from, const rv_site *to, double enu[3]);
+
 /* Local apparent sidereal time. */
 double rv_sidereal_rad(const rv_site *site, rv_instant t, double dut1_s);
 

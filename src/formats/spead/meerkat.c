@@ -1,0 +1,203 @@
+#include "formats/spead/meerkat.h"
+
+#include "base/arith.h"
+#include "base/inputs.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "sky/geometry.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_LINE_BYTES = 4096, MAX_ANTENNAS = RV_MAX_INPUTS / 2 };
+
+/* The fields of a katpoint description that bear on a position. */
+enum { NAME, LATITUDE, LONGITUDE, ALTITUDE, DIAMETER, DELAY_MODEL, POINTING_MODEL, N_FIELDS };
+
+static const double MAX_ALTITUDE_M = 1e4, MAX_LENGTH_M = 2e7;
+
+static const char EXAMPLE[] = "m000, -30:42:39.8, 21:26:38.0, 1086.6, 13.5, -8.264 -207.29 8.597";
+
+static const rv_receiver receivers[] = {
+    {"l", 1712000000, 1284e6},     {"uhf", 1088000000, 816e6}, {"s0", 1750000000, 2187.5e6},
+    {"s1", 1750000000, 2406.25e6}, {"s2", 1750000000, 2625e6}, {"s3", 1750000000, 2843.75e6},
+    {"s4", 1750000000, 3062.5e6},
+};
+
+rv_status rv_find_receiver(const char *name, const rv_receiver **out, rv_error *err)
+{
+    char names[64] = "";
+    for (int i = 0; i < RV_COUNT(receivers); i++) {
+        if (strcasecmp(name, receivers[i].name) == 0) {
+            *out = &receivers[i];
+            return RV_OK;
+        }
+        rv_append(names, sizeof names, "%s%s", i ? ", " : "", receivers[i].name);
+    }
+    return rv_fail(err, RV_USAGE, "--receiver '%s': expected one of %s.", name, names);
+}
+
+rv_site rv_meerkat_site(void)
+{
+    return (rv_site){-(30 + 42 / 60.0 + 39.8 / 3600) * M_PI / 180,
+                     (21 + 26 / 60.0 + 38.0 / 3600) * M_PI / 180, 1086.6};
+}
+
+/* Removes a comment, and the quotes and brackets of a spreadsheet or of a list in a script. */
+static char *tidy(char *line)
+{
+    line[strcspn(line, "#")] = '\0';
+    for (char *c = line; *c; c++)
+        if (strchr("\"'[]", *c))
+            *c = ' ';
+    return rv_trim(line);
+}
+
+/* A title has several words and no number. Anything less strict could pass over a damaged first
+ * antenna, and so give every other one the wrong feng_id. */
+static bool is_title(const char *line)
+{
+    static const char breaks[] = ",; \t";
+    for (const char *c = line; *c; c++)
+        if (isdigit((unsigned char)*c) && (c == line || strchr(",; \t+-", c[-1])))
+            return false;
+    return strpbrk(line, breaks) != NULL;
+}
+
+/* Fields that the line lacks are empty. */
+static void split_fields(char *line, const char *fields[N_FIELDS])
+{
+    const char *separator = strchr(line, ';') ? ";" : strchr(line, ',') ? "," : "\t";
+    for (int i = 0; i < N_FIELDS; i++)
+        fields[i] = line ? rv_trim(strsep(&line, separator)) : "";
+}
+
+/* Keeps the first `capacity` numbers. Returns how many there are, or -1 if one is no length. */
+static int parse_lengths(const char *text, double *lengths_m, int capacity)
+{
+    int count = 0;
+    for (char *end; *text; text = end, count++) {
+        double length_m = strtod(text, &end);
+        if (end == text || (*end && !isspace((unsigned char)*end)) ||
+            !(fabs(length_m) <= MAX_LENGTH_M))
+            return -1;
+        if (count < capacity)
+            lengths_m[count] = length_m;
+    }
+    return count;
+}
+
+static rv_status parse_name(const char *text, rv_antenna *antenna, rv_error *err)
+{
+    size_t length = strlen(text);
+    bool plain = length > 0 && length < sizeof antenna->name;
+    for (const char *c = text; *c; c++)
+        plain &= *c >= ' ' && *c <= '~';
+    if (!plain)
+        return rv_fail(err, RV_INPUT, "the name must be 1 to %zu ASCII characters",
+                       sizeof antenna->name - 1);
+    memcpy(antenna->name, text, length + 1);
+    return RV_OK;
+}
+
+/* The error is only the cause. */
+static rv_status parse_description(char *line, rv_site *site, rv_antenna *antenna, rv_error *err)
+{
+    const char *fields[N_FIELDS];
+    split_fields(line, fields);
+    if (!*fields[ALTITUDE])
+        return rv_fail(err, RV_INPUT, "expected at least a name, latitude, longitude and altitude");
+    RV_TRY(parse_name(fields[NAME], antenna, err));
+    if (!rv_parse_degrees(fields[LATITUDE], 90, &site->latitude_rad))
+        return rv_fail(err, RV_INPUT, "'%.40s' is not a latitude in degrees", fields[LATITUDE]);
+    if (!rv_parse_degrees(fields[LONGITUDE], 360, &site->longitude_rad))
+        return rv_fail(err, RV_INPUT, "'%.40s' is not a longitude in degrees", fields[LONGITUDE]);
+    site->longitude_rad = remainder(site->longitude_rad, 2 * M_PI);
+    if (parse_lengths(fields[ALTITUDE], &site->height_m, 1) != 1 ||
+        fabs(site->height_m) > MAX_ALTITUDE_M)
+        return rv_fail(err, RV_INPUT, "'%.40s' is not an altitude in metres", fields[ALTITUDE]);
+    int n_diameters = parse_lengths(fields[DIAMETER], NULL, 0);
+    if (n_diameters < 0 || n_diameters > 1)
+        return rv_fail(err, RV_INPUT, "'%.40s' is not a diameter in metres", fields[DIAMETER]);
+
+    /* katpoint leaves out trailing zeros, so there may be fewer than three. */
+    int n_lengths = parse_lengths(fields[DELAY_MODEL], antenna->enu_m, 3);
+    if (n_lengths < 0)
+        return rv_fail(err, RV_INPUT, "'%.80s' is not east, north and up in metres",
+                       fields[DELAY_MODEL]);
+    double north_m = 0;
+    if (n_lengths == 1 && parse_lengths(fields[POINTING_MODEL], &north_m, 1) == 1 && north_m != 0)
+        return rv_fail(err, RV_INPUT, "east, north and up must be one field, with spaces between");
+    return RV_OK;
+}
+
+static rv_status add_antenna(char *line, rv_site *site, rv_antenna *antennas, int index,
+                             rv_error *err)
+{
+    rv_antenna *antenna = &antennas[index];
+    rv_site own;
+    *antenna = (rv_antenna){.number = index};
+    RV_TRY(parse_description(line, &own, antenna, err));
+    if (index == 0)
+        *site = own;
+    if (own.latitude_rad != site->latitude_rad || own.longitude_rad != site->longitude_rad ||
+        own.height_m != site->height_m)
+        rv_enu_move(&own, site, antenna->enu_m);
+    for (int other = 0; other < index; other++)
+        if (strcasecmp(antennas[other].name, antenna->name) == 0)
+            return rv_fail(err, RV_INPUT, "%s is listed twice", antenna->name);
+    return RV_OK;
+}
+
+static rv_status read_lines(FILE *file, const char *path, rv_site *site, rv_antenna **antennas,
+                            int *n_antennas, rv_error *err)
+{
+    char line[MAX_LINE_BYTES] = "";
+    int length;
+    for (long n = 1; (length = rv_read_line(file, line, sizeof line)) >= 0; n++) {
+        if (length == sizeof line)
+            return rv_fail(err, RV_INPUT,
+                           "%s, line %ld: too long, or not text. Save the antennas as UTF-8, one "
+                           "to a line.",
+                           path, n);
+        char *text = tidy(line);
+        if (!text[strspn(text, ",; \t")] || (*n_antennas == 0 && is_title(text)))
+            continue;
+        if (*n_antennas == MAX_ANTENNAS)
+            return rv_fail(err, RV_INPUT, "%s, line %ld: more than %d antennas. List fewer.", path,
+                           n, MAX_ANTENNAS);
+        if (!rv_grow(antennas, (size_t)*n_antennas, sizeof **antennas))
+            return rv_out_of_memory(err);
+        rv_error cause;
+        if (add_antenna(text, site, *antennas, *n_antennas, &cause) != RV_OK)
+            return rv_fail(err, RV_INPUT,
+                           "%s, line %ld: %.200s. Give one katpoint description for each feng_id, "
+                           "such as \"%s\".",
+                           path, n, cause.text, EXAMPLE);
+        ++*n_antennas;
+    }
+    if (ferror(file))
+        return rv_fail(err, RV_INPUT, "%s: cannot read the antennas: %m. Name a text file.", path);
+    if (*n_antennas == 0)
+        return rv_fail(err, RV_INPUT,
+                       "%s: lists no antennas. Give one katpoint description for each feng_id, "
+                       "such as \"%s\".",
+                       path, EXAMPLE);
+    return RV_OK;
+}
+
+rv_status rv_read_katpoint(const char *path, rv_site *site, rv_antenna **antennas, int *n_antennas,
+                           rv_error *err)
+{
+    *antennas = NULL;
+    *n_antennas = 0;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return rv_fail(err, RV_INPUT, "%s: cannot open the antennas: %m. Check the name.", path);
+    rv_status st = read_lines(file, path, site, antennas, n_antennas, err);
+    fclose(file);
+    return st;
+}
