@@ -31,7 +31,8 @@ rv_instant rv_clock_instant(const rv_clock *clock, int64_t sample)
                                  sample / clock->rate_samples * clock->rate_seconds +
                                  ticks / clock->rate_samples};
     return rv_instant_plus(whole,
-                           (double)(ticks % clock->rate_samples) / (double)clock->rate_samples);
+                           (double)(ticks % clock->rate_samples) / (double)clock->rate_samples +
+                               clock->offset_s);
 }
 
 int64_t rv_clock_sample(const rv_clock *clock, rv_instant t)
@@ -41,7 +42,8 @@ int64_t rv_clock_sample(const rv_clock *clock, rv_instant t)
     if (fabs((double)seconds * rate_hz) > 0x1p61)
         return seconds < 0 ? -((int64_t)1 << 61) : (int64_t)1 << 61;
     return seconds / clock->rate_seconds * clock->rate_samples +
-           llround(((double)(seconds % clock->rate_seconds) + t.fraction_s) * rate_hz);
+           llround(((double)(seconds % clock->rate_seconds) + t.fraction_s - clock->offset_s) *
+                   rate_hz);
 }
 
 rv_instant rv_instant_plus(rv_instant t, double seconds)
@@ -86,6 +88,19 @@ int64_t rv_unix_of_gps(int64_t gps_s)
 {
     struct tm utc = calendar(gps_s);
     return timegm(&utc);
+}
+
+bool rv_instant_of_unix(double unix_s, rv_instant *t)
+{
+    if (!(unix_s > 0 && unix_s < LAST_GPS_S))
+        return false;
+    time_t whole = (time_t)unix_s;
+    struct tm utc;
+    gmtime_r(&whole, &utc);
+    if (!rv_gps_of_date(utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, &t->gps_s))
+        return false;
+    *t = (rv_instant){t->gps_s + whole % DAY_S, unix_s - (double)whole};
+    return true;
 }
 
 rv_label rv_instant_label(rv_instant t)

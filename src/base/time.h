@@ -13,11 +13,12 @@ typedef struct {
     double fraction_s; /* in [0, 1) */
 } rv_instant;
 
-/* Sample 0 starts at `epoch_gps_s`, and `rate_samples` of them take `rate_seconds`. */
+/* Sample 0 starts `offset_s` after `epoch_gps_s`, and `rate_samples` take `rate_seconds`. */
 typedef struct {
     int64_t epoch_gps_s;
     int64_t rate_samples; /* 0 when the data do not say */
     int64_t rate_seconds;
+    double offset_s;
 } rv_clock;
 
 /* Samples [first, end). */
@@ -40,6 +41,9 @@ bool rv_gps_of_date(int year, int month, int day, int64_t *gps_s);
 
 /* Unix time of a GPS second. A leap second repeats the second after it. */
 int64_t rv_unix_of_gps(int64_t gps_s);
+
+/* The instant of a Unix time. False before 1980. */
+bool rv_instant_of_unix(double unix_s, rv_instant *t);
 
 /* UTC as ERFA's two-part Julian date, in which a day with a leap second has 86401 seconds. */
 void rv_instant_utc_jd(rv_instant t, double jd[2]);

@@ -116,6 +116,34 @@ static void print_threads(const json_t *vdif)
     json_decref(rows);
 }
 
+static void print_streams(const json_t *spead)
+{
+    const json_t *streams = json_object_get(spead, "streams");
+    size_t i, k;
+    json_t *stream, *fengine;
+    printf("heaps       %.0f channels of %.0f x %.0f spectra, %.0f ADC samples apart, from %.0f\n",
+           cli_number(spead, "heap_channels"), cli_number(spead, "total_channels"),
+           cli_number(spead, "spectra_per_heap"), cli_number(spead, "timestamp_step"),
+           cli_number(spead, "first_timestamp"));
+    char counts[512];
+    cli_list_counts(json_object_get(spead, "packets"), counts, sizeof counts);
+    printf("packets     %s\n", counts);
+    json_array_foreach(streams, i, stream) {
+        const json_t *fengines = json_object_get(stream, "fengines");
+        if (!start_row("streams", i, json_array_size(streams)))
+            continue;
+        printf("from channel %.0f: %.4g Gb/s, %.3g%% lost\n", cli_number(stream, "frequency"),
+               cli_number(stream, "rate_bits_per_s") / 1e9,
+               100 * cli_number(stream, "lost_fraction"));
+        json_array_foreach(fengines, k, fengine) {
+            if (start_row("", k, json_array_size(fengines)))
+                printf("  F-engine %.0f: %.0f packets, %.3g%% lost\n",
+                       cli_number(fengine, "feng_id"), cli_number(fengine, "n_packets"),
+                       100 * cli_number(fengine, "lost_fraction"));
+        }
+    }
+}
+
 static void print_input_levels(const json_t *input)
 {
     const json_t *counts = json_object_get(input, "code_counts"),
@@ -175,6 +203,8 @@ static void print_facts(const json_t *facts)
     print_antennas(facts);
     if (has_samples) {
         print_threads(json_object_get(facts, "vdif"));
+        if (json_object_get(facts, "spead"))
+            print_streams(json_object_get(facts, "spead"));
         print_gaps(facts);
         print_levels(facts);
     }

@@ -103,7 +103,50 @@ enum {
     SAMPLING,
     LEVELS,
     TIME_SHIFT,
+    RECEIVER,
+    SYNC_TIME,
+    ANTENNAS,
+    SPECTRA_PER_HEAP,
+    DECIMATION,
+    CENTRE_FREQUENCY,
+    REORDER_WINDOW,
 };
+
+static rv_instant sync_time(const char *text)
+{
+    rv_error err;
+    rv_when when;
+    char *end;
+    double unix_s = strtod(text, &end);
+    if (!*end && rv_instant_of_unix(unix_s, &when.instant))
+        return when.instant;
+    if (rv_parse_when("--sync-time", text, &when, &err) != RV_OK || !when.absolute)
+        cli_usage_error("--sync-time '%s': expected Unix seconds (1600000000) or UTC with the "
+                        "year first (2020-09-13T12:26:40).",
+                        text);
+    return when.instant;
+}
+
+static error_t parse_spead(int key, char *text, rv_source_options *options)
+{
+    switch (key) {
+    case RECEIVER: options->receiver = text; break;
+    case SYNC_TIME: options->sync_time = sync_time(text); break;
+    case ANTENNAS: options->antennas_path = text; break;
+    case SPECTRA_PER_HEAP:
+        options->heap_samples = (int)cli_integer("--spectra-per-heap", text, 1, 1 << 20);
+        break;
+    case DECIMATION: options->decimation = (int)cli_integer("--decimation", text, 1, 256); break;
+    case CENTRE_FREQUENCY:
+        options->centre_hz = cli_positive("--centre-frequency", text, RV_HERTZ);
+        break;
+    case REORDER_WINDOW:
+        options->window_heaps = (int)cli_integer("--reorder-window", text, 1, 4096);
+        break;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
 
 static error_t parse_source(int key, char *text, struct argp_state *state)
 {
@@ -133,16 +176,17 @@ static error_t parse_source(int key, char *text, struct argp_state *state)
     case ARGP_KEY_NO_ARGS:
         cli_usage_error("no input. Name files, a directory or @LIST; see '%s --help'.",
                         state->name);
-    default: return ARGP_ERR_UNKNOWN;
+    default: return parse_spead(key, text, options);
     }
     return 0;
 }
 
 static const struct argp_option source_options[] = {
-    {"input-format", INPUT_FORMAT, "mwa|vdif", 0, "Instead of recognising it", 0},
+    {"input-format", INPUT_FORMAT, "mwa|vdif|spead", 0, "Instead of recognising it", 0},
     {"metafits", METAFITS, "FILE", 0, "MWA: default, the one beside the data", 0},
     {"sample-rate", SAMPLE_RATE, "32MHz", 0, "VDIF: samples a second in each channel", 0},
-    {"nchan", NCHAN, "N", 0, "VDIF: make N channels of each channel of a frame", 0},
+    {"nchan", NCHAN, "N", 0,
+     "VDIF: make N channels of each channel of a frame. SPEAD: the F-engines' channels in all", 0},
     {"bits", BITS, "N", 0, "VDIF: the true depth, if the headers are wrong", 0},
     {"frame-channels", FRAME_CHANNELS, "N", 0, "VDIF: the true channels in a frame", 0},
     {"sampling", SAMPLING, "real|complex", 0, "VDIF: the true kind of sample", 0},
@@ -150,6 +194,15 @@ static const struct argp_option source_options[] = {
      "VDIF: a 4-bit code q is q-8, q-7.5 or two's complement; likewise at other depths", 0},
     {"time-shift", TIME_SHIFT, "NAME=SECONDS", 0,
      "VDIF: add whole seconds to the time stamps of a station or antenna", 0},
+    {"receiver", RECEIVER, "l|uhf|s0..s4", 0, "SPEAD: gives the sample rate and frequencies", 0},
+    {"sync-time", SYNC_TIME, "UNIX", 0, "SPEAD: when the time stamps were zero", 0},
+    {"antennas", ANTENNAS, "FILE", 0, "SPEAD: katpoint descriptions; line i is feng_id i", 0},
+    {"spectra-per-heap", SPECTRA_PER_HEAP, "N", 0, "SPEAD: if the packets do not tell", 0},
+    {"decimation", DECIMATION, "N", 0, "SPEAD: of a narrowband mode", 0},
+    {"centre-frequency", CENTRE_FREQUENCY, "1420MHz", 0, "SPEAD: of a narrowband mode", 0},
+    {"center-frequency", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
+    {"reorder-window", REORDER_WINDOW, "HEAPS", 0,
+     "SPEAD: heap times that a live packet may trail the newest (default: 16)", 0},
     {0},
 };
 

@@ -138,13 +138,18 @@ rv_label cli_quantity(const json_t *object, const char *key, rv_unit unit)
     return isnan(value) ? (rv_label){"unknown"} : rv_quantity_label(value, unit);
 }
 
-void cli_list_causes(const json_t *losses, char *list, size_t size)
+void cli_list_counts(const json_t *counts, char *list, size_t size)
 {
     const char *cause;
     json_t *count;
     *list = '\0';
-    json_object_foreach(json_object_get(losses, "by_cause_samples"), cause, count) {
+    json_object_foreach((json_t *)counts, cause, count) {
         if (json_number_value(count) > 0)
             rv_append(list, size, "%s%s: %.0f", *list ? ", " : "", cause, json_number_value(count));
     }
+}
+
+void cli_list_causes(const json_t *losses, char *list, size_t size)
+{
+    cli_list_counts(json_object_get(losses, "by_cause_samples"), list, size);
 }

@@ -34,6 +34,9 @@ double cli_number(const json_t *object, const char *key);
 const char *cli_string(const json_t *object, const char *key);
 rv_label cli_quantity(const json_t *object, const char *key, rv_unit unit);
 
+/* "used: 12, ..." for the members of an object that are above zero. */
+void cli_list_counts(const json_t *counts, char *list, size_t size);
+
 /* "zero_filled: 12, ..." for the causes in the losses of an rv_tally_json(). */
 void cli_list_causes(const json_t *losses, char *list, size_t size);
 

@@ -45,10 +45,12 @@ static rv_status check_sky(const rv_plan *plan, rv_notes *notes, rv_error *err)
 {
     const char *remedy = plan->source->obs.sky_remedy;
     if (remedy && !plan->options->raw)
-        return rv_fail(err, plan->source->obs.id ? RV_INPUT : RV_USAGE,
-                       "%s: the antennas' positions are not known: %s. Or give --raw for plain "
-                       "sums with placeholders.",
-                       plan->source->name, remedy);
+        return rv_fail(
+            err, plan->source->obs.id ? RV_INPUT : RV_USAGE,
+            "%s: %s: %s. Or give --raw for plain sums with placeholders.", plan->source->name,
+            plan->source->obs.heaps.sample_ticks ? "the packets do not describe the observation"
+                                                 : "the antennas' positions are not known",
+            remedy);
     if (remedy)
         rv_note(notes, RV_NOTE,
                 "the output has placeholders for the positions and frequencies that the input "

@@ -4,6 +4,7 @@
 #include "base/infile.h"
 #include "base/text.h"
 #include "formats/mwa/mwa.h"
+#include "formats/spead/spead.h"
 #include "formats/uvh5/uvh5.h"
 #include "formats/vdif/vdif.h"
 
@@ -11,7 +12,8 @@
 #include <unistd.h>
 
 /* Formats that are told by name come first: asking them reads nothing. */
-static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_vdif_input};
+static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_spead_input,
+                                                       &rv_vdif_input};
 
 static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_mwax_fits_output,
                                                          &rv_gpubox_output};

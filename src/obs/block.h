@@ -13,6 +13,7 @@ typedef enum {
     RV_LOST_ZERO_FILLED,
     RV_LOST_MISSING_FRAME,
     RV_LOST_INVALID_CHANNEL,
+    RV_LOST_MISSING_PACKET,
     RV_N_LOSS_CAUSES
 } rv_loss_cause;
 

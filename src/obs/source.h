@@ -31,7 +31,8 @@ typedef struct {
     int n_shifts;
 
     const char *receiver, *antennas_path, *interface;
-    double sync_time_s, centre_hz;
+    rv_instant sync_time;
+    double centre_hz;
     int heap_samples, decimation;
     int window_heaps;
 } rv_source_options;

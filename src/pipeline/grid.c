@@ -66,6 +66,11 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
     int64_t to_cover = RV_MIN(axes->n_spectra, axes->recorded[axes->n_recorded - 1].end);
     grid.n_slices = rv_ceil_div(to_cover, longest);
     grid.slice_spectra = rv_ceil_div(to_cover, grid.n_slices);
+    int heap_samples = axes->obs->heaps.heap_samples;
+    if (heap_samples && grid.n_slices > 1 && grid.slice_spectra > heap_samples) {
+        grid.slice_spectra -= grid.slice_spectra % heap_samples; /* so no heap is read twice */
+        grid.n_slices = rv_ceil_div(to_cover, grid.slice_spectra);
+    }
 
     /* A tile's integrations are read as one block, so no pause may come between them. */
     int64_t batch = RV_MIN(RV_MIN(longest / 4 / axes->n_spectra, axes->n_integrations),

@@ -43,7 +43,7 @@ static void invent(uint64_t *seed, fake_source *source, rv_axes *axes)
     obs->can_channelise = n_chans <= 16 && rv_random_below(seed, 2);
     obs->n_chans = obs->can_channelise ? 1 : n_chans;
     obs->coding.is_complex = true;
-    obs->clock = (rv_clock){1000000000, 1, 1};
+    obs->clock = (rv_clock){1000000000, 1, 1, 0};
     for (int64_t n_spans = 1 + rv_random_below(seed, MAX_SPANS), at = 100; n_spans--;) {
         int64_t end = at + 40 + any_size(seed, 9);
         assert_int_equal(rv_obs_add_span(obs, (rv_span){at, end}, &err), RV_OK);

@@ -114,7 +114,7 @@ TEST(julian_dates_stretch_a_leap_day)
 TEST(samples_and_instants_are_inverse)
 {
     static const rv_clock clocks[] = {
-        {1000000000, 10000, 1}, {1000000000, 4096000000, 1}, {1000000000, 25000000, 27}};
+        {1000000000, 10000, 1, 0}, {1000000000, 4096000000, 1, 0}, {1000000000, 25000000, 27, 0}};
     assert_int_equal(rv_clock_instant(&clocks[0], -2500).gps_s, 999999999);
     assert_near(rv_clock_instant(&clocks[0], -2500).fraction_s, 0.75, 0);
     assert_int_equal(rv_clock_instant(&clocks[2], 62500000).gps_s, 1000000067);

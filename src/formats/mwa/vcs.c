@@ -270,7 +270,7 @@ static rv_status describe_array(vcs_source *vcs, const bool *has_channel, rv_err
     obs->chan_width_hz = RV_VCS_RATE;
     obs->coding = (rv_coding){.bits = 4, .is_complex = true};
     rv_coding_set_twos_complement(&obs->coding);
-    obs->clock = (rv_clock){obs->id, RV_VCS_RATE, 1};
+    obs->clock = (rv_clock){obs->id, RV_VCS_RATE, 1, 0};
     return RV_OK;
 }
 
@@ -315,7 +315,7 @@ static rv_status vcs_open(rv_source **out, const rv_inputs *inputs,
                           const rv_source_options *options, rv_notes *notes, rv_error *err)
 {
     static const rv_source_ops ops = {vcs_select, vcs_block_bytes, vcs_read, vcs_describe,
-                                      vcs_close};
+                                      .close = vcs_close};
     vcs_source *vcs = calloc(1, sizeof *vcs);
     if (!vcs)
         return rv_out_of_memory(err);

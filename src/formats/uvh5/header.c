@@ -148,6 +148,16 @@ static void put_keywords(rv_h5 *h5, const rv_output *output)
     rv_h5_put_integer(h5, "Header/extra_keywords/NAVERAGE", axes->average);
     rv_h5_put_integer(h5, "Header/extra_keywords/RAWSUMS", output->raw);
     rv_h5_put_integer(h5, "Header/extra_keywords/PLACEHLD", axes->obs->sky_remedy != NULL);
+    const rv_heap_grid *heaps = &axes->obs->heaps;
+    if (heaps->sample_ticks) {
+        rv_h5_put_integer(h5, "Header/extra_keywords/ADCSTAMP",
+                          heaps->origin_ticks +
+                              rv_axes_samples(axes, 0).first * heaps->sample_ticks);
+        rv_h5_put_integer(h5, "Header/extra_keywords/ADCSTEP",
+                          axes->n_spectra * heaps->sample_ticks);
+        rv_h5_put_integer(h5, "Header/extra_keywords/FENGCHAN",
+                          axes->obs->bands[axes->bands[0]].id);
+    }
     if (axes->obs->id)
         rv_h5_put_integer(h5, "Header/extra_keywords/OBSID", axes->obs->id);
 }

@@ -267,7 +267,7 @@ static rv_status set_clock(rv_vdif_recording *rec, rv_error *err)
                        "%s: its time stamps run from GPS second %" PRId64 " to %" PRId64
                        ", which is too far to count in samples. Mend the clocks with --time-shift.",
                        rec->base.name, first_s, last_s);
-    rec->base.obs.clock = (rv_clock){first_s, rec->rate, 1};
+    rec->base.obs.clock = (rv_clock){first_s, rec->rate, 1, 0};
     return RV_OK;
 }
 
@@ -305,7 +305,7 @@ static rv_status vdif_open(rv_source **out, const rv_inputs *inputs,
                            const rv_source_options *options, rv_notes *notes, rv_error *err)
 {
     static const rv_source_ops ops = {vdif_select, rv_vdif_block_bytes, rv_vdif_read,
-                                      rv_vdif_describe, vdif_close};
+                                      rv_vdif_describe, .close = vdif_close};
     rv_vdif_recording *rec = calloc(1, sizeof *rec);
     if (!rec)
         return rv_out_of_memory(err);

@@ -72,7 +72,7 @@ static int by_start(const void *a, const void *b)
 
 static rv_label start_label(const rv_vdif_recording *rec, int64_t sample)
 {
-    rv_clock clock = {rec->base.obs.clock.epoch_gps_s, rec->rate, 1};
+    rv_clock clock = {rec->base.obs.clock.epoch_gps_s, rec->rate, 1, 0};
     return rv_instant_label(
         rv_clock_instant(&clock, rec->rate_origin ? sample : sample - sample % rec->rate));
 }
