@@ -1,3 +1,4 @@
+#include "base/endpoint.h"
 #include "base/host.h"
 #include "base/outfile.h"
 #include "base/text.h"
@@ -33,11 +34,15 @@ enum {
     DRY_RUN,
     SUMMARY,
     STRICT,
+    START_TIMESTAMP,
+    SPLIT,
+    INTERFACE,
+    TTL,
 };
 
 static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
-    {"output", 'o', "OUT", 0, "A .uvh5 file, or with --format a directory", 0},
+    {"output", 'o', "OUT", 0, "A .uvh5 file, spead://HOST:PORT, or with --format a directory", 0},
     {"format", FORMAT, "mwax-fits|gpubox", 0, "The MWA's own FITS, with a metafits to match", 0},
     {"raw", RAW, NULL, 0, "Plain sums of products: no scaling or metadata flags", 0},
     {"precision", PRECISION, "single|double", 0, "Of UVH5 values; double holds raw sums exactly",
@@ -53,6 +58,7 @@ static const struct argp_option option_table[] = {
     {"average", 'c', "N", 0, "The same, in channels averaged", 0},
     {NULL, 0, NULL, 0, "Selection:", 3},
     {"start", START, "TIME", 0, "An offset (2s), ISO UTC, or gps:N", 0},
+    {"start-timestamp", START_TIMESTAMP, "N", 0, "SPEAD: the same, in ADC samples", 0},
     {"duration", DURATION, "8s", 0, "Default: to the end", 0},
     {"bands", BANDS, "LIST", 0, "Ids and ranges, such as 109,120-123", 0},
     {"select-antennas", SELECT_ANTENNAS, "LIST", 0, "Names, numbers and ranges of numbers", 0},
@@ -64,6 +70,10 @@ static const struct argp_option option_table[] = {
     {"memory", MEMORY, "2GiB", 0, "A ceiling (default: the job's allocation)", 0},
     {"strict", STRICT, NULL, 0, "Fail with status 3 if any data are lost", 0},
     {"dry-run", DRY_RUN, NULL, 0, "Print the plan and write no visibilities", 0},
+    {NULL, 0, NULL, 0, "Network:", 6},
+    {"split", SPLIT, "8s", 0, "Roll the output of live input into numbered files this long", 0},
+    {"interface", INTERFACE, "NAME", 0, "For multicast, in and out: a name or an address", 0},
+    {"ttl", TTL, "N", 0, "Of multicast output (default: 1)", 0},
     {0},
 };
 
@@ -75,12 +85,35 @@ static error_t parse_selection(int key, char *text, rv_selection *selection)
     case 'f': selection->freq_res_hz = cli_positive("--freq-res", text, RV_HERTZ); break;
     case 'c': selection->average = cli_integer("--average", text, 1, RV_MAX_CHANS); break;
     case START: selection->start = cli_when("--start", text); break;
+    case START_TIMESTAMP:
+        selection->start_ticks = cli_integer("--start-timestamp", text, 0, (int64_t)1 << 56);
+        selection->has_start_ticks = true;
+        break;
     case DURATION: selection->duration_s = cli_positive("--duration", text, RV_SECONDS); break;
     case BANDS: selection->bands = text; break;
     case SELECT_ANTENNAS: selection->antennas = text; break;
     default: return ARGP_ERR_UNKNOWN;
     }
     return 0;
+}
+
+static void settle_network(arguments *args)
+{
+    rv_correlate_options *options = &args->options;
+    const rv_selection *selection = &options->selection;
+    if (selection->has_start_ticks && (selection->start.absolute || selection->start.offset_s > 0))
+        cli_usage_error("--start and --start-timestamp say the same thing. Give only one.");
+    if (args->source.n_names == 1 && rv_is_endpoint_url(args->source.names[0])) {
+        options->source.url = args->source.names[0];
+        options->source.watch = cli_watch_packets;
+        args->source.n_names = 0;
+    }
+    if (rv_is_endpoint_url(options->output)) {
+        options->raw = options->is_double = true;
+        options->format = options->format ? options->format : "spead";
+    }
+    if (options->split_s > 0 && (!options->source.url || rv_is_endpoint_url(options->output)))
+        cli_usage_error("--split is for live input that is written to files. Leave it out.");
 }
 
 static error_t parse(int key, char *text, struct argp_state *state)
@@ -107,11 +140,15 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case MEMORY: options->memory_bytes = cli_positive("--memory", text, RV_BYTES); break;
     case STRICT: options->strict = true; break;
     case DRY_RUN: args->dry_run = true; break;
+    case SPLIT: options->split_s = cli_positive("--split", text, RV_SECONDS); break;
+    case INTERFACE: options->source.interface = text; break;
+    case TTL: options->ttl = (int)cli_integer("--ttl", text, 1, 255); break;
     case ARGP_KEY_INIT: state->child_inputs[0] = &args->source; break;
     case ARGP_KEY_SUCCESS:
         if (!options->output || !*options->output)
             cli_usage_error("no output. Name one, for example -o out.uvh5.");
         options->selection.nchan = options->source.nchan;
+        settle_network(args);
         break;
     default: return parse_selection(key, text, &options->selection);
     }
@@ -144,15 +181,31 @@ static void print_plan(FILE *stream, const json_t *plan)
         fprintf(stream, "            %s\n", json_string_value(path));
 }
 
-static rv_status correlate(const rv_plan *plan, json_t *summary, rv_notes *notes, double start_s,
+/* Puts what came in place of the open-ended plan. */
+static rv_status sum_up_live(rv_plan *plan, json_t *summary, rv_notes *notes, rv_error *err)
+{
+    RV_TRY(plan->source->ops->stop(plan->source, summary, notes, err));
+    rv_plan_trim(plan);
+    json_object_update_new(summary, rv_plan_json(plan));
+    cli_say_packets(json_object_get(json_object_get(summary, "spead"), "packets"));
+    if (plan->axes.n_integrations == 0)
+        rv_note(notes, RV_WARNING, "the input ended before the start, so nothing was written.");
+    return RV_OK;
+}
+
+static rv_status correlate(rv_plan *plan, json_t *summary, rv_notes *notes, double start_s,
                            rv_error *err)
 {
     rv_tally tally;
     if (cli_verbosity == CLI_VERBOSE)
         print_plan(stderr, summary);
-    cli_progress_start(cli_number(summary, "input_bytes"));
-    RV_TRY(rv_correlate(plan, cli_progress, &tally, err));
+    bool live = rv_source_is_live(plan->source);
+    if (!live)
+        cli_progress_start(cli_number(summary, "input_bytes"));
+    RV_TRY(rv_correlate(plan, live ? NULL : cli_progress, &tally, err));
     cli_progress_end();
+    if (live)
+        RV_TRY(sum_up_live(plan, summary, notes, err));
 
     json_t *losses = rv_tally_json(&tally);
     char causes[256];
@@ -205,7 +258,8 @@ static rv_status open_summary(rv_outfile **file, const char *path, const rv_plan
         return RV_OK;
     RV_TRY(rv_output_check(&plan->output, path, err));
     /* It may be meant to lie in the output's directory, which is not there yet. */
-    if (!plan->format->extensions[0] && !lie_together(path, path))
+    if (!plan->format->extensions[0] && !rv_is_endpoint_url(plan->output.path) &&
+        !lie_together(path, path))
         RV_TRY(rv_make_directory(plan->output.path, err));
     if (names_an_output(path, plan))
         return rv_fail(err, RV_USAGE, "%s: named by both -o and --summary. Give two names.", path);
@@ -224,8 +278,8 @@ static rv_status write_summary(rv_outfile *file, const json_t *summary, rv_error
     return st;
 }
 
-static rv_status run_plan(const rv_plan *plan, const arguments *args, rv_notes *notes,
-                          double start_s, rv_error *err)
+static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes, double start_s,
+                          rv_error *err)
 {
     rv_outfile *file = NULL;
     json_t *summary = rv_plan_json(plan);
@@ -250,8 +304,9 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
         {&cli_source_argp, 0, "Input:", 4}, {&cli_common_argp, 0, NULL, -1}, {0}};
     static const struct argp argp = {
         option_table, parse, "INPUT... -o OUT",
-        "Correlate MWA or VDIF voltages.\v"
-        "An INPUT is a file, a directory, @LIST with a name on each line, or for VDIF CODE=FILE.",
+        "Correlate MWA, VDIF or MeerKAT voltages.\v"
+        "An INPUT is a file, a directory, @LIST with a name on each line, or for VDIF CODE=FILE. "
+        "udp://HOST:PORT or udp://A.B.C.D+K:PORT takes live F-engine heaps.",
         .children = children};
     double start_s = rv_wall_s();
     arguments args = {.options.command = call->whole, .source.options = &args.options.source};
@@ -260,10 +315,16 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
     rv_inputs inputs;
     rv_plan plan = {0};
     rv_status st = cli_find_inputs(&args.source, &inputs, err);
+    if (args.options.source.url)
+        cli_progress_start(0);
     if (st == RV_OK)
         st = rv_plan_make(&plan, &inputs, &args.options, call->notes, err);
     if (st == RV_OK)
         st = run_plan(&plan, &args, call->notes, start_s, err);
+    if (st == RV_STOPPED && args.options.source.url) { /* a signal is how live input ends */
+        rv_note(call->notes, RV_WARNING, "%s", err->text);
+        st = RV_OK;
+    }
     rv_plan_free(&plan);
     rv_inputs_free(&inputs);
     return st;

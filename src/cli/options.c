@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "base/endpoint.h"
 #include "base/text.h"
 #include "cli/print.h"
 
@@ -242,7 +243,13 @@ void cli_parse(const struct argp *argp, const cli_call *call, void *input)
 rv_status cli_find_inputs(const cli_source *source, rv_inputs *inputs, rv_error *err)
 {
     *inputs = (rv_inputs){0};
-    for (int i = 0; i < source->n_names; i++)
+    for (int i = 0; i < source->n_names; i++) {
+        if (rv_is_endpoint_url(source->names[i]))
+            return rv_fail(err, RV_USAGE,
+                           "%s: only correlate takes live input, and then no other. Record it "
+                           "with tcpdump, or name it alone.",
+                           source->names[i]);
         RV_TRY(rv_inputs_add(inputs, source->names[i], err));
+    }
     return RV_OK;
 }

@@ -112,6 +112,26 @@ bool cli_progress(double fraction_done)
     return !stop_requested;
 }
 
+void cli_say_packets(const json_t *counts)
+{
+    char list[512];
+    cli_list_counts(counts, list, sizeof list);
+    cli_say("packets so far: %s%s.", *list ? list : "none",
+            cli_number(counts, "kernel_drops") > 0 ? "" : "; the kernel dropped none");
+}
+
+bool cli_watch_packets(const json_t *counts)
+{
+    enum { FIRST_S = 1, INTERVAL_S = 5 };
+    static double next_s = FIRST_S;
+    double elapsed_s = rv_wall_s() - progress.start_s;
+    if (elapsed_s >= next_s) {
+        cli_say_packets(counts);
+        next_s = elapsed_s + INTERVAL_S;
+    }
+    return !stop_requested;
+}
+
 char *cli_json_text(const json_t *value)
 {
     char *json = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));

@@ -26,6 +26,11 @@ bool cli_progress(double fraction_done);
 
 void cli_progress_end(void);
 
+void cli_say_packets(const json_t *counts);
+
+/* For live input, after cli_progress_start(): says the counts now and then. False to stop. */
+bool cli_watch_packets(const json_t *counts);
+
 /* A new text: indented JSON and a newline. NULL without memory. */
 char *cli_json_text(const json_t *value);
 

@@ -15,8 +15,8 @@ typedef struct {
     rv_block block;
     rv_tile tile;
     float *weights;
-    rv_tally tally;
-    rv_status status; /* of computing, which writing reports */
+    rv_tally tally, total; /* of the unit, and later of its tile; of all its units */
+    rv_status status;      /* of computing, which writing reports */
     rv_error error;
 } worker;
 
@@ -29,6 +29,7 @@ typedef struct {
 /* The counts of a long integration, which its slices add to in order. */
 typedef struct {
     rv_counts counts;
+    rv_tally tally;
     int64_t turns_taken;
 } accumulator;
 
@@ -68,8 +69,8 @@ double rv_engine_bytes(const rv_plan *plan)
     double weigher_bytes =
         (double)rv_weigher_bytes(plan->axes.obs->n_loss_groups, plan->grid.slice_spectra);
     double map_bytes = 3.0 * sizeof(uint32_t) * layout->n_rows * layout->row_products;
-    return PROGRAM_BYTES + map_bytes + plan->sink->memory_bytes + plan->n_workers * worker_bytes +
-           plan->n_slots * weigher_bytes +
+    return PROGRAM_BYTES + map_bytes + plan->source->memory_bytes + plan->sink->memory_bytes +
+           plan->n_workers * worker_bytes + plan->n_slots * weigher_bytes +
            (plan->n_slots + plan->n_accumulators) * (double)rv_counts_bytes(&plan->grid) +
            multiplier_of(plan)->host_bytes(plan);
 }
@@ -123,24 +124,41 @@ static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err
     const rv_axes *axes = &e->plan->axes;
     worker *w = &e->workers[index];
     w->unit = rv_grid_unit(&e->plan->grid, unit);
+    w->tally = (rv_tally){0};
     rv_span samples = {axes->origin + w->unit.spectra.first * axes->spectrum_samples,
                        axes->origin + w->unit.spectra.end * axes->spectrum_samples};
     if (samples.first == samples.end)
         return RV_OK;
     RV_TRY(rv_source_read(e->plan->source, axes->bands[w->unit.first_chan / axes->n_chans], samples,
                           &w->block, err));
-    return count_losses(e, w, err);
+    w->unit.spectra.end = w->unit.spectra.first + w->block.n_samples / axes->spectrum_samples;
+    RV_TRY(count_losses(e, w, err));
+    rv_tally_add(&w->total, &w->tally);
+    return RV_OK;
+}
+
+/* Whether live input ended before the unit's tile. */
+static bool is_past_end(void *context, int64_t unit)
+{
+    const rv_plan *plan = ((const engine *)context)->plan;
+    return rv_source_is_live(plan->source) &&
+           plan->axes.origin + rv_grid_unit(&plan->grid, unit).first_spectrum >=
+               plan->source->end_sample;
 }
 
 /* Adds a slice's counts to those before it. After the last, the total is in `counts`. */
-static void accumulate(engine *e, const rv_work_unit *unit, rv_counts *counts)
+static void accumulate(engine *e, worker *w, rv_counts *counts)
 {
     const rv_plan *plan = e->plan;
+    const rv_work_unit *unit = &w->unit;
     accumulator *a = &e->accumulators[unit->tile % plan->n_accumulators];
     rv_await_turn(&e->turns, &a->turns_taken,
                   rv_grid_turn(&plan->grid, unit, plan->n_accumulators));
     if (unit->slice == 0)
         rv_counts_clear(&a->counts);
+    else
+        rv_tally_add(&w->tally, &a->tally);
+    a->tally = w->tally;
     if (rv_grid_ends_tile(&plan->grid, unit))
         rv_counts_add(counts, &a->counts);
     else
@@ -154,8 +172,12 @@ static void open_tile(const engine *e, worker *w, const rv_counts *counts)
     size_t bytes = value_bytes(e->plan);
     size_t used = bytes / (size_t)e->plan->grid.tile_integrations * (size_t)unit->n_integrations;
     bool has_weights = rv_counts_weigh_tile(counts, unit, &e->map, w->weights);
-    w->tile = (rv_tile){unit->first_integration, unit->n_integrations, unit->first_chan,
-                        w->tile.values, has_weights ? w->weights : NULL};
+    w->tile = (rv_tile){unit->first_integration,
+                        unit->n_integrations,
+                        unit->first_chan,
+                        w->tile.values,
+                        has_weights ? w->weights : NULL,
+                        &w->tally};
     memset((char *)w->tile.values + used, 0, bytes - used);
 }
 
@@ -170,7 +192,7 @@ static void compute_unit(void *context, int worker_index, int slot_index, int64_
 
     rv_counts_of_unit(&s->counts, &s->weigher, unit, &w->block);
     if (grid->n_slices > 1)
-        accumulate(e, unit, &s->counts);
+        accumulate(e, w, &s->counts);
     if (rv_grid_ends_tile(grid, unit))
         open_tile(e, w, &s->counts);
     bool has_samples = unit->spectra.first < unit->spectra.end && !w->block.empty;
@@ -181,7 +203,6 @@ static void compute_unit(void *context, int worker_index, int slot_index, int64_
 
 static rv_status write_unit(void *context, int index, int64_t unit, rv_error *err)
 {
-    (void)unit;
     const engine *e = context;
     const worker *w = &e->workers[index];
     rv_sink *sink = e->plan->sink;
@@ -189,8 +210,9 @@ static rv_status write_unit(void *context, int index, int64_t unit, rv_error *er
         *err = w->error;
         return w->status;
     }
-    return rv_grid_ends_tile(&e->plan->grid, &w->unit) ? sink->ops->write(sink, &w->tile, err)
-                                                       : RV_OK;
+    if (!rv_grid_ends_tile(&e->plan->grid, &w->unit) || is_past_end(context, unit))
+        return RV_OK;
+    return sink->ops->write(sink, &w->tile, err);
 }
 
 static rv_status init_worker(const engine *e, worker *w, rv_error *err)
@@ -255,21 +277,30 @@ static void free_engine(engine *e)
 rv_status rv_correlate(const rv_plan *plan, rv_progress *progress, rv_tally *tally, rv_error *err)
 {
     engine e = {plan, multiplier_of(plan), .turns = RV_TURNS_INITIALIZER};
-    rv_schedule schedule = {plan->grid.n_units, plan->n_workers, plan->n_slots,       &e, read_unit,
-                            compute_unit,       write_unit,      .progress = progress};
+    rv_schedule schedule = {plan->grid.n_units,
+                            plan->n_workers,
+                            plan->n_slots,
+                            &e,
+                            read_unit,
+                            compute_unit,
+                            write_unit,
+                            .progress = progress,
+                            .is_past_end = is_past_end};
     rv_sink *sink = plan->sink;
-    rv_status st = init_engine(&e, err);
+    rv_status st = RV_OK;
+    if (rv_source_is_live(plan->source))
+        st = plan->source->ops->start(plan->source,
+                                      plan->axes.origin + plan->axes.recorded[0].first, err);
+    if (st == RV_OK)
+        st = init_engine(&e, err);
     if (st == RV_OK)
         st = sink->ops->open(sink, err);
     if (st == RV_OK)
         st = rv_schedule_run(&schedule, err);
 
     *tally = (rv_tally){0};
-    for (int i = 0; st == RV_OK && i < plan->n_workers; i++) {
-        tally->total += e.workers[i].tally.total;
-        for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++)
-            tally->lost[cause] += e.workers[i].tally.lost[cause];
-    }
+    for (int i = 0; st == RV_OK && i < plan->n_workers; i++)
+        rv_tally_add(tally, &e.workers[i].total);
     free_engine(&e);
     return st == RV_OK ? sink->ops->commit(sink, tally, err) : st;
 }

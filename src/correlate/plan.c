@@ -1,10 +1,12 @@
 #include "correlate/plan.h"
 
 #include "base/arith.h"
+#include "base/endpoint.h"
 #include "base/host.h"
 #include "base/text.h"
 #include "correlate/engine.h"
 #include "correlate/multiplier.h"
+#include "correlate/pieces.h"
 #include "formats/formats.h"
 
 enum { MAX_RECORDED_INPUTS = 1000, MAX_RECORDED_WORDS = 200 };
@@ -143,6 +145,21 @@ static rv_status fit_threads(rv_plan *plan, rv_notes *notes, rv_error *err)
         rv_quantity_label(needed, RV_BYTES).text, rv_quantity_label(limit, RV_BYTES).text);
 }
 
+static rv_status plan_sink(rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    const rv_correlate_options *options = plan->options;
+    bool live = rv_source_is_live(plan->source);
+    if (live && plan->grid.n_tiles_across > 1)
+        return rv_fail(err, RV_USAGE,
+                       "%s: one integration of all its channels is too large to correlate live. "
+                       "Listen to fewer groups, or average channels with -c.",
+                       plan->source->name);
+    if (live && !rv_is_endpoint_url(options->output))
+        return rv_pieces_plan(&plan->sink, &plan->output, plan->format, options->split_s, notes,
+                              err);
+    return plan->format->plan(&plan->sink, &plan->output, notes, err);
+}
+
 rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,
                        rv_notes *notes, rv_error *err)
 {
@@ -168,10 +185,26 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                                .is_double = options->is_double,
                                .overwrite = options->overwrite,
                                .inputs = inputs,
-                               .provenance = plan->provenance};
-    RV_TRY(plan->format->plan(&plan->sink, &plan->output, notes, err));
+                               .provenance = plan->provenance,
+                               .interface = options->source.interface,
+                               .ttl = options->ttl};
+    RV_TRY(plan_sink(plan, notes, err));
     RV_TRY(settle_device(plan, notes, err));
+    if (rv_source_is_live(plan->source))
+        plan->grid.n_abreast = 1; /* its samples come only once, in order */
     return fit_threads(plan, notes, err);
+}
+
+void rv_plan_trim(rv_plan *plan)
+{
+    rv_axes *axes = &plan->axes;
+    rv_span *recorded = &axes->recorded[0];
+    recorded->end =
+        rv_clamp(plan->source->end_sample - axes->origin, recorded->first, recorded->end);
+    axes->n_integrations = recorded->end == recorded->first
+                               ? 0
+                               : rv_ceil_div(recorded->end, axes->n_spectra) - axes->steps[0].first;
+    plan->grid.n_units = axes->n_integrations * plan->grid.n_slices;
 }
 
 size_t rv_plan_block_bytes(const rv_plan *plan)

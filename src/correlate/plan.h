@@ -17,6 +17,8 @@ typedef struct {
     const char *device, *kernel;
     int n_threads;
     double memory_bytes;
+    double split_s; /* of live output */
+    int ttl;
     char **command; /* ends with NULL; for the record */
 } rv_correlate_options;
 
@@ -45,6 +47,9 @@ typedef struct {
 /* `inputs`, `options` and `notes` must outlive the plan. Free it even on failure. */
 rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,
                        rv_notes *notes, rv_error *err);
+
+/* Cuts the axes of a plan that has run to the live input that came. */
+void rv_plan_trim(rv_plan *plan);
 
 /* The size of a block that holds any unit. */
 size_t rv_plan_block_bytes(const rv_plan *plan);

@@ -55,6 +55,8 @@ rv_status rv_source_open(rv_source **out, const rv_inputs *inputs, const rv_sour
 {
     const rv_input_format *format;
     *out = NULL;
+    if (options->url)
+        return rv_spead_listen(out, options, notes, err);
     RV_TRY(find_input_format(&format, inputs, options->format, err));
     return format->open(out, inputs, options, notes, err);
 }

@@ -56,6 +56,13 @@ void rv_sink_free(rv_sink *sink)
     }
 }
 
+void rv_tally_add(rv_tally *to, const rv_tally *from)
+{
+    to->total += from->total;
+    for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++)
+        to->lost[cause] += from->lost[cause];
+}
+
 double rv_tally_lost(const rv_tally *tally)
 {
     double lost = 0;

@@ -22,6 +22,11 @@ typedef struct {
     double scale; /* unless raw, a value is scale * sum / number of valid samples */
 } rv_layout;
 
+/* What a run lost, in samples of one input and one input channel. */
+typedef struct {
+    double total, lost[RV_N_LOSS_CAUSES];
+} rv_tally;
+
 /* Some integrations of some channels. Channels are numbered through the selected bands. */
 typedef struct {
     int64_t first_integration;
@@ -29,6 +34,7 @@ typedef struct {
     int first_chan;
     void *values;   /* complex, [tile_integrations][row][tile_chans][product], zero past the end */
     float *weights; /* the valid fraction of each value, or NULL if they are all 1 */
+    const rv_tally *tally;
 } rv_tile;
 
 typedef struct {
@@ -55,11 +61,6 @@ static inline size_t rv_tile_values(const rv_output *output, const rv_layout *la
     return (size_t)output->tile_integrations * (size_t)layout->n_rows * (size_t)output->tile_chans *
            (size_t)layout->row_products;
 }
-
-/* What a run lost, in samples of one input and one input channel. */
-typedef struct {
-    double total, lost[RV_N_LOSS_CAUSES];
-} rv_tally;
 
 typedef struct rv_sink rv_sink;
 
@@ -110,6 +111,7 @@ rv_status rv_sink_lay_out_baselines(rv_sink *sink, const char *pols, bool conjug
 /* Accepts NULL. */
 void rv_sink_free(rv_sink *sink);
 
+void rv_tally_add(rv_tally *to, const rv_tally *from);
 double rv_tally_lost(const rv_tally *tally);
 
 /* {"total_samples", "lost_samples", "lost_fraction", "by_cause_samples": {...}} */

@@ -35,6 +35,11 @@ typedef struct {
     double centre_hz;
     int heap_samples, decimation;
     int window_heaps;
+
+    /* Live input, in place of files. `watch` is shown the counts of packets several times a second,
+     * by any one thread, and ends the input by giving false. */
+    const char *url;
+    bool (*watch)(const json_t *counts);
 } rv_source_options;
 
 typedef struct rv_source rv_source;
@@ -62,16 +67,29 @@ typedef struct {
      * antennas, or at NULL if any of it is lost. It spares the corner turn that `read` makes. */
     rv_status (*read_heaps)(const rv_source *source, int band, rv_span samples, uint8_t *data,
                             const uint8_t **heaps, rv_error *err);
+
+    /* For live input, else NULL; it has no `describe`. Between these two, every sample from the
+     * first must be read once, in any threads. A read waits for its samples, and lowers
+     * `block->n_samples` if the input ends first. Stopping adds its counts to `facts`. */
+    rv_status (*start)(rv_source *source, int64_t first_sample, rv_error *err);
+    rv_status (*stop)(rv_source *source, json_t *facts, rv_notes *notes, rv_error *err);
 } rv_source_ops;
 
 /* The first member of each format's own struct. */
 struct rv_source {
     const rv_source_ops *ops;
     rv_obs obs;
-    const char *name;     /* a file to stand for the input in messages */
-    size_t n_files;       /* of samples; 0 when there is only metadata */
-    const char *cut_file; /* one that lost an unknown part of the observation, or NULL */
+    const char *name;           /* a file to stand for the input in messages */
+    size_t n_files;             /* of samples; 0 when there is only metadata */
+    const char *cut_file;       /* one that lost an unknown part of the observation, or NULL */
+    double memory_bytes;        /* of its own buffers, if they are large */
+    _Atomic int64_t end_sample; /* of live input; INT64_MAX until it has ended */
 };
+
+static inline bool rv_source_is_live(const rv_source *source)
+{
+    return source->ops->start != NULL;
+}
 
 static inline rv_status rv_source_read(const rv_source *source, int band, rv_span samples,
                                        rv_block *block, rv_error *err)

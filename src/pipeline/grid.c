@@ -72,10 +72,12 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
         grid.n_slices = rv_ceil_div(to_cover, grid.slice_spectra);
     }
 
-    /* A tile's integrations are read as one block, so no pause may come between them. */
+    /* A tile's integrations are read as one block, so no pause may come between them. Live
+     * ones are not kept waiting for one another. */
     int64_t batch = RV_MIN(RV_MIN(longest / 4 / axes->n_spectra, axes->n_integrations),
                            BATCH_SUM_BYTES / (chan_bytes * grid.tile_chans));
-    grid.tile_integrations = axes->n_recorded > 1 ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
+    grid.tile_integrations =
+        axes->n_recorded > 1 || rv_source_is_live(source) ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
     grid.n_units = rv_ceil_div(axes->n_integrations, grid.tile_integrations) * grid.n_tiles_across *
                    grid.n_slices;
     return grid;

@@ -97,8 +97,10 @@ static void *work(void *argument)
 {
     worker *w = argument;
     pool *p = w->pool;
+    const rv_schedule *s = p->schedule;
     pthread_mutex_lock(&p->lock);
-    while (p->status == RV_OK && p->next_to_read < p->schedule->n_units)
+    while (p->status == RV_OK && p->next_to_read < s->n_units &&
+           !(s->is_past_end && s->is_past_end(s->context, p->next_to_read)))
         run_unit(w, p->next_to_read++);
     if (--p->n_running == 0)
         pthread_cond_signal(&p->ended);

@@ -25,6 +25,9 @@ typedef struct {
     rv_status (*write)(void *context, int worker, int64_t unit, rv_error *err);
     rv_progress *progress; /* may be NULL */
     int64_t part, n_parts; /* for progress, if this is one of several equal runs */
+
+    /* NULL, or whether the run ends before this unit. If so, it must for all later ones. */
+    bool (*is_past_end)(void *context, int64_t unit);
 } rv_schedule;
 
 /* Returns once every thread has ended, with the first failure or RV_STOPPED. */

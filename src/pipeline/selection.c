@@ -184,6 +184,12 @@ static rv_status set_times(rv_axes *axes, const char *name, const rv_selection *
     axes->origin = selection->start.absolute
                        ? rv_clock_sample(&obs->clock, selection->start.instant)
                        : extent.first + samples_in(obs, selection->start.offset_s);
+    if (selection->has_start_ticks && !obs->heaps.sample_ticks)
+        return rv_fail(err, RV_USAGE,
+                       "--start-timestamp: %s has no SPEAD time stamps. Give --start.", name);
+    if (selection->has_start_ticks)
+        axes->origin = rv_ceil_div(RV_MAX(selection->start_ticks - obs->heaps.origin_ticks, 0),
+                                   obs->heaps.sample_ticks);
     int64_t end = selection->duration_s > 0 ? axes->origin + samples_in(obs, selection->duration_s)
                                             : extent.end;
     axes->steps = calloc((size_t)obs->n_spans, sizeof *axes->steps);

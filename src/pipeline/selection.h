@@ -11,6 +11,8 @@ enum { RV_MAX_TOTAL_CHANS = 1 << 24 }; /* in all selected bands */
 typedef struct {
     const char *antennas, *bands; /* lists, as typed */
     rv_when start;
+    bool has_start_ticks; /* an F-engine time stamp, in place of `start` */
+    int64_t start_ticks;
     double duration_s;
     int nchan;
     double time_res_s, freq_res_hz;

@@ -194,6 +194,21 @@ static void tell_assumptions(const rv_heap_layout *l, const rv_source *source,
         rv_note(notes, RV_NOTE, "without --sync-time, times count from the start of 2000.");
 }
 
+rv_status rv_heap_layout_check(const rv_source_options *options, rv_error *err)
+{
+    const rv_receiver *receiver;
+    if (options->receiver)
+        RV_TRY(rv_find_receiver(options->receiver, &receiver, err));
+    if (!options->antennas_path)
+        return RV_OK;
+    rv_site site;
+    rv_antenna *antennas = NULL;
+    int n_antennas;
+    rv_status st = rv_read_katpoint(options->antennas_path, &site, &antennas, &n_antennas, err);
+    free(antennas);
+    return st;
+}
+
 rv_status rv_heap_layout_make(rv_heap_layout *l, rv_source *source, rv_survey *survey,
                               const rv_source_options *options, rv_notes *notes, rv_error *err)
 {

@@ -30,6 +30,9 @@ typedef struct {
     int stream, column;
 } rv_heap_place;
 
+/* Finds what is wrong with the options before any time is spent on packets. */
+rv_status rv_heap_layout_check(const rv_source_options *options, rv_error *err);
+
 /* Works out the layout and the observation of `source`, from the survey and from what the user
  * said. Settles the survey. Every antenna starts selected. */
 rv_status rv_heap_layout_make(rv_heap_layout *layout, rv_source *source, rv_survey *survey,

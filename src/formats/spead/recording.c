@@ -300,6 +300,7 @@ static rv_status spead_open(rv_source **out, const rv_inputs *inputs,
     static const rv_source_ops ops = {spead_select, spead_block_bytes,
                                       spead_read,   rv_spead_describe,
                                       spead_close,  .read_heaps = spead_read_heaps};
+    RV_TRY(rv_heap_layout_check(options, err));
     rv_spead_recording *rec = calloc(1, sizeof *rec);
     if (!rec)
         return rv_out_of_memory(err);
