@@ -1,13 +1,18 @@
 #include "simulate/simulate.h"
+#include "base/text.h"
 #include "cli/options.h"
 #include "cli/print.h"
 
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const kinds[] = {"mwa", "vdif", NULL};
+static const char *const kinds[] = {"mwa", "vdif", "spead", NULL};
 static rv_status (*const simulators[])(const rv_simulate_options *, rv_progress *, json_t **,
-                                       rv_error *) = {rv_simulate_mwa, rv_simulate_vdif};
+                                       rv_error *) = {rv_simulate_mwa, rv_simulate_vdif,
+                                                      rv_simulate_spead};
 
 typedef struct {
     rv_simulate_options options;
@@ -29,6 +34,13 @@ enum {
     SAMPLE_RATE,
     FRAME_CHANNELS,
     FREQUENCY,
+    RECEIVER,
+    NCHAN,
+    CHANNELS,
+    FIRST_CHANNEL,
+    STREAMS,
+    SPECTRA_PER_HEAP,
+    PACKET_SIZE,
 };
 
 static const struct argp_option option_table[] = {
@@ -39,7 +51,8 @@ static const struct argp_option option_table[] = {
      0},
     {"seed", SEED, "N", 0, "Default: 1", 0},
     {"start", START, "TIME", 0, "ISO UTC, gps:N, or an offset from the metafits' start", 0},
-    {"duration", DURATION, "2s", 0, "Default: 1 s for the MWA, 0.1 s for VDIF", 0},
+    {"duration", DURATION, "2s", 0, "Default: 1 s for the MWA, otherwise 0.1 s", 0},
+    {"antennas", ANTENNAS, "N", 0, "VDIF stations or SPEAD F-engines (default: 4)", 0},
     {"metafits", METAFITS, "FILE", 0, "Take the array and the start from it", 0},
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing files", 0},
     {"threads", 'j', "N", 0, "Default: the cores that this job was given", 0},
@@ -47,12 +60,19 @@ static const struct argp_option option_table[] = {
     {"bands", BANDS, "LIST", 0, "Receiver channels (default: the first)", 0},
     {"no-cables", NO_CABLES, NULL, 0, "Leave out the cable delays of the metafits", 0},
     {NULL, 0, NULL, 0, "VDIF:", 3},
-    {"antennas", ANTENNAS, "N", 0, "Stations, each with a file (default: 4)", 0},
     {"bits", BITS, "1|2|4|8", 0, "Default: 2", 0},
     {"sampling", SAMPLING, "real|complex", 0, "Default: real", 0},
     {"sample-rate", SAMPLE_RATE, "32MHz", 0, "Of each channel (default: 32 MHz)", 0},
     {"frame-channels", FRAME_CHANNELS, "N", 0, "Adjacent bands in each frame (default: 1)", 0},
     {"frequency", FREQUENCY, "150MHz", 0, "Lower edge of the first band (default: 150 MHz)", 0},
+    {NULL, 0, NULL, 0, "SPEAD:", 4},
+    {"receiver", RECEIVER, "l|uhf|s0..s4", 0, "Default: l", 0},
+    {"nchan", NCHAN, "N", 0, "Channels across the receiver's band (default: 4096)", 0},
+    {"channels", CHANNELS, "N", 0, "Channels in each stream (default: 16)", 0},
+    {"first-channel", FIRST_CHANNEL, "N", 0, "Of the first stream (default: 0)", 0},
+    {"streams", STREAMS, "N", 0, "Adjacent groups of channels (default: 1)", 0},
+    {"spectra-per-heap", SPECTRA_PER_HEAP, "N", 0, "Default: 256", 0},
+    {"packet-size", PACKET_SIZE, "BYTES", 0, "Payload of each packet (default: 1024)", 0},
     {0},
 };
 
@@ -78,6 +98,19 @@ static void add_source(rv_simulate_options *options, const char *text)
         cli_usage_error("%s", err.text);
 }
 
+/* A number of bytes, with or without a unit. */
+static int packet_size(const char *text)
+{
+    char *end;
+    double bytes = strtod(text, &end);
+    if (*end)
+        bytes = cli_positive("--packet-size", text, RV_BYTES);
+    if (!(bytes >= 64 && bytes <= 8192) || fmod(bytes, 4) != 0)
+        cli_usage_error("--packet-size '%s': expected a multiple of 4 bytes from 64 to 8192.",
+                        text);
+    return (int)bytes;
+}
+
 static error_t parse(int key, char *text, struct argp_state *state)
 {
     arguments *args = state->input;
@@ -101,12 +134,23 @@ static error_t parse(int key, char *text, struct argp_state *state)
         o->frame_chans = cli_power_of_two("--frame-channels", text, RV_MAX_CHANS);
         break;
     case FREQUENCY: o->frequency_hz = cli_positive("--frequency", text, RV_HERTZ); break;
+    case RECEIVER: o->receiver = text; break;
+    case NCHAN: o->total_chans = cli_power_of_two("--nchan", text, RV_MAX_CHANS); break;
+    case CHANNELS: o->heap_chans = cli_power_of_two("--channels", text, RV_MAX_CHANS); break;
+    case FIRST_CHANNEL:
+        o->first_chan = (int)cli_integer("--first-channel", text, 0, RV_MAX_CHANS);
+        break;
+    case STREAMS: o->n_streams = (int)cli_integer("--streams", text, 1, 1024); break;
+    case SPECTRA_PER_HEAP:
+        o->heap_samples = cli_power_of_two("--spectra-per-heap", text, 4096);
+        break;
+    case PACKET_SIZE: o->payload_bytes = packet_size(text); break;
     case ARGP_KEY_ARG:
         if (state->arg_num > 0)
             return ARGP_ERR_UNKNOWN;
         args->kind = cli_choice("simulate", text, kinds);
         break;
-    case ARGP_KEY_NO_ARGS: cli_usage_error("say what to simulate: mwa or vdif.");
+    case ARGP_KEY_NO_ARGS: cli_usage_error("say what to simulate: mwa, vdif or spead.");
     case ARGP_KEY_SUCCESS:
         if (!o->directory || !*o->directory)
             cli_usage_error("no output. Name a directory, for example -o sky.");
@@ -116,11 +160,38 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
+/* Appends the path of a file in `directory`, quoted for a shell if need be. */
+static void append_path(char *line, size_t size, const char *directory, const char *name)
+{
+    bool plain = true;
+    for (const char *c = directory; *c; c++)
+        plain &= isalnum((unsigned char)*c) || strchr("/._-+", *c);
+    const char *quote = plain ? "" : "'";
+    rv_append(line, size, " %s%s", quote, strchr("-@", *directory) ? "./" : "");
+    for (const char *c = directory; *c; c++)
+        rv_append(line, size, *c == '\'' ? "'\\'%c" : "%c", *c);
+    rv_append(line, size, "%s%s%s", rv_ends_with(directory, "/") ? "" : "/", name, quote);
+}
+
+/* A capture cannot be correlated without what its packets leave unsaid. */
+static void show_command(const char *directory, const json_t *truth)
+{
+    const json_t *files = json_object_get(truth, "files");
+    char line[4 * PATH_MAX] = "revis correlate";
+    append_path(line, sizeof line, directory, json_string_value(json_array_get(files, 0)));
+    rv_append(line, sizeof line,
+              " --receiver %s --sync-time %.0f --nchan %.0f --spectra-per-heap %.0f --antennas",
+              cli_string(truth, "receiver"), cli_number(truth, "sync_time"),
+              cli_number(truth, "nchan"), cli_number(truth, "spectra_per_heap"));
+    append_path(line, sizeof line, directory, json_string_value(json_array_get(files, 1)));
+    cli_say("to correlate it: %s -o sky.uvh5", line);
+}
+
 rv_status cli_simulate(const cli_call *call, rv_error *err)
 {
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
     static const struct argp argp = {
-        option_table, parse, "mwa|vdif -o DIR",
+        option_table, parse, "mwa|vdif|spead -o DIR",
         "Write a recording of point sources and noise, and truth.json to say what is in it.",
         .children = children};
     arguments args = {.options.seed = 1};
@@ -137,6 +208,8 @@ rv_status cli_simulate(const cli_call *call, rv_error *err)
         json_array_foreach(json_object_get(truth, "sources"), i, source)
             cli_say("a source of power %g lies at RA %.5f, Dec %.5f.", cli_number(source, "power"),
                     cli_number(source, "ra_deg"), cli_number(source, "dec_deg"));
+        if (simulators[args.kind] == rv_simulate_spead)
+            show_command(args.options.directory, truth);
     }
     json_decref(truth);
     return st;

@@ -247,10 +247,11 @@ rv_status rv_simulate_mwa(const rv_simulate_options *options, rv_progress *progr
         options->sample_rate_hz > 0 || options->frequency_hz > 0)
         return rv_fail(err, RV_USAGE,
                        "a legacy MWA file has a fixed layout. Leave out the options for VDIF.");
+    RV_TRY(rv_scene_refuse_heaps(options, err));
     double duration_s = options->duration_s > 0 ? options->duration_s : 1;
     uint8_t *buffers[FILE_UNITS + 1] = {0};
     simulation sim = {.buffers = buffers};
-    rv_status st = rv_scene_init(&sim.scene, options, RV_VCS_TILES, duration_s, err);
+    rv_status st = rv_scene_init(&sim.scene, options, rv_mwa_site, RV_VCS_TILES, duration_s, err);
     if (st == RV_OK) {
         sim.scene.n_threads = RV_MIN(sim.scene.n_threads, FILE_UNITS);
         sim.n_steps = RV_MAX(llround(duration_s * RV_VCS_RATE), 1);

@@ -62,7 +62,7 @@ static rv_mwa_tile own_tile(int index, int n_tiles)
 static rv_status make_array(rv_scene *scene, int n_tiles, double duration_s, rv_error *err)
 {
     rv_direction zenith =
-        rv_direction_at(&rv_mwa_site, (rv_instant){scene->start_gps_s, 0}, 0, 0, 0);
+        rv_direction_at(&scene->site, (rv_instant){scene->start_gps_s, 0}, 0, 0, 0);
     scene->array = (rv_metafits){.obsid = scene->start_gps_s,
                                  .exposure_s = ceil(duration_s),
                                  .dut1_s = NAN,
@@ -108,7 +108,7 @@ static rv_status set_sources(rv_scene *scene, rv_error *err)
     scene->n_sources = RV_MAX(options->n_sources, 1);
     if (options->n_sources == 0) /* away from the zenith, where a wrong sign would not show */
         scene->sources[0] =
-            (rv_point_source){rv_direction_at(&rv_mwa_site, (rv_instant){scene->start_gps_s, 0},
+            (rv_point_source){rv_direction_at(&scene->site, (rv_instant){scene->start_gps_s, 0},
                                               scene->array.dut1_s, 60 * ERFA_DD2R, 8 * ERFA_DD2R),
                               1};
 
@@ -129,10 +129,11 @@ static rv_status set_sources(rv_scene *scene, rv_error *err)
     return RV_OK;
 }
 
-rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, int n_tiles,
-                        double duration_s, rv_error *err)
+rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, rv_site site,
+                        int n_tiles, double duration_s, rv_error *err)
 {
     *scene = (rv_scene){.options = options,
+                        .site = site,
                         .n_threads = options->n_threads ? options->n_threads : rv_host_cores(),
                         .paths = json_array()};
     if (duration_s > 86400)
@@ -152,11 +153,21 @@ void rv_scene_free(rv_scene *scene)
     json_decref(scene->paths);
 }
 
+rv_status rv_scene_refuse_heaps(const rv_simulate_options *options, rv_error *err)
+{
+    if (options->receiver || options->total_chans || options->heap_chans || options->first_chan ||
+        options->n_streams || options->heap_samples || options->payload_bytes)
+        return rv_fail(err, RV_USAGE,
+                       "--receiver, --nchan, --channels, --first-channel, --streams, "
+                       "--spectra-per-heap and --packet-size are for SPEAD. Leave them out.");
+    return RV_OK;
+}
+
 void rv_scene_directions(const rv_scene *scene, double offset_s, double (*enu)[3])
 {
     rv_instant t = rv_instant_plus((rv_instant){scene->start_gps_s, 0}, offset_s);
     for (int s = 0; s < scene->n_sources; s++)
-        rv_apparent_enu(&rv_mwa_site, t, scene->array.dut1_s, scene->sources[s].direction, enu[s]);
+        rv_apparent_enu(&scene->site, t, scene->array.dut1_s, scene->sources[s].direction, enu[s]);
 }
 
 double rv_scene_delay_s(const double direction[3], const rv_mwa_tile *tile)
@@ -215,6 +226,19 @@ rv_status rv_scene_write(const rv_scene *scene, const rv_schedule *schedule, rv_
         st = rv_outfile_commit(file, 1, err);
     rv_outfile_free(*file);
     return st;
+}
+
+json_t *rv_scene_describe_tile(const rv_scene *scene, int index, const char *key, const char *name)
+{
+    const rv_mwa_tile *tile = &scene->array.tiles[index];
+    const double *enu = tile->antenna.enu_m;
+    double directions[RV_MAX_SOURCES][3];
+    rv_scene_directions(scene, 0, directions);
+    json_t *delays = json_array();
+    for (int s = 0; s < scene->n_sources; s++)
+        json_array_append_new(delays, json_real(rv_scene_delay_s(directions[s], tile)));
+    return json_pack("{ss s[fff] so}", key, name, "position_enu_m", enu[0], enu[1], enu[2],
+                     "delays_s", delays);
 }
 
 rv_status rv_scene_end(const rv_scene *scene, json_t *truth, rv_error *err)

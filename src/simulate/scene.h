@@ -10,7 +10,8 @@ enum { RV_NORMAL_BITS = 12 };
 
 typedef struct {
     const rv_simulate_options *options;
-    rv_metafits array; /* the one given, or one of our own at the MWA's site */
+    rv_site site;
+    rv_metafits array; /* the one given, or one of our own */
     int64_t start_gps_s;
     rv_point_source sources[RV_MAX_SOURCES];
     int n_sources;
@@ -22,10 +23,13 @@ typedef struct {
 } rv_scene;
 
 /* An array of our own has `n_tiles` and lasts `duration_s`. Free the scene even on failure. */
-rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, int n_tiles,
-                        double duration_s, rv_error *err);
+rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, rv_site site,
+                        int n_tiles, double duration_s, rv_error *err);
 
 void rv_scene_free(rv_scene *scene);
+
+/* Fails if the user gave any of the options for SPEAD. */
+rv_status rv_scene_refuse_heaps(const rv_simulate_options *options, rv_error *err);
 
 /* The unit vector towards each source, `offset_s` after the start. */
 void rv_scene_directions(const rv_scene *scene, double offset_s, double (*enu)[3]);
@@ -47,6 +51,9 @@ rv_status rv_scene_begin(rv_scene *scene, double bytes, rv_error *err);
 /* Makes the claimed file whose number is the schedule's `part`. It is `*file` meanwhile. */
 rv_status rv_scene_write(const rv_scene *scene, const rv_schedule *schedule, rv_outfile **file,
                          rv_error *err);
+
+/* A new object with `name` under `key`, the tile's position, and its delays at the start. */
+json_t *rv_scene_describe_tile(const rv_scene *scene, int index, const char *key, const char *name);
 
 /* Adds what all simulations record to `truth`, and writes that. */
 rv_status rv_scene_end(const rv_scene *scene, json_t *truth, rv_error *err);

@@ -26,12 +26,17 @@ typedef struct {
     rv_point_source sources[RV_MAX_SOURCES];
     int n_sources;
 
-    const char *bands; /* these two are for the MWA */
+    const char *bands; /* for the MWA */
     bool no_cables;
 
-    int n_antennas, bits, frame_chans; /* and these for VDIF */
+    int n_antennas; /* for VDIF and SPEAD */
+
+    int bits, frame_chans; /* for VDIF */
     rv_sampling sampling;
     double sample_rate_hz, frequency_hz;
+
+    const char *receiver; /* for SPEAD */
+    int total_chans, heap_chans, first_chan, n_streams, heap_samples, payload_bytes;
 } rv_simulate_options;
 
 /* Each writes its files and truth.json, which says what is in them, and makes `*truth` a new
@@ -40,5 +45,7 @@ rv_status rv_simulate_mwa(const rv_simulate_options *options, rv_progress *progr
                           rv_error *err);
 rv_status rv_simulate_vdif(const rv_simulate_options *options, rv_progress *progress,
                            json_t **truth, rv_error *err);
+rv_status rv_simulate_spead(const rv_simulate_options *options, rv_progress *progress,
+                            json_t **truth, rv_error *err);
 
 #endif

@@ -213,18 +213,10 @@ static bool allocate(simulation *sim)
 static json_t *describe(const simulation *sim)
 {
     const rv_scene *scene = &sim->scene;
-    double directions[RV_MAX_SOURCES][3];
-    rv_scene_directions(scene, 0, directions);
     json_t *stations = json_array();
     for (int i = 0; i < sim->n_stations; i++) {
-        const rv_mwa_tile *tile = &scene->array.tiles[i];
-        json_t *delays = json_array();
-        for (int s = 0; s < scene->n_sources; s++)
-            json_array_append_new(delays, json_real(rv_scene_delay_s(directions[s], tile)));
         char code[] = {(char)(station_id(i) >> 8), (char)station_id(i), '\0'};
-        const double *enu = tile->antenna.enu_m;
-        json_array_append_new(stations, json_pack("{ss s[fff] so}", "code", code, "position_enu_m",
-                                                  enu[0], enu[1], enu[2], "delays_s", delays));
+        json_array_append_new(stations, rv_scene_describe_tile(scene, i, "code", code));
     }
     return json_pack("{ss sf sI si sb si sf so}", "format", "vdif", "duration_s",
                      (double)(sim->n_frames * sim->layout.n_samples) / (double)sim->rate,
@@ -258,9 +250,10 @@ rv_status rv_simulate_vdif(const rv_simulate_options *options, rv_progress *prog
         return rv_fail(err, RV_USAGE,
                        "--bands and --no-cables are for the MWA. For VDIF, give --frequency and "
                        "--frame-channels.");
+    RV_TRY(rv_scene_refuse_heaps(options, err));
     double duration_s = options->duration_s > 0 ? options->duration_s : 0.1;
     simulation sim = {.n_stations = options->n_antennas ? options->n_antennas : 4};
-    rv_status st = rv_scene_init(&sim.scene, options, sim.n_stations, duration_s, err);
+    rv_status st = rv_scene_init(&sim.scene, options, rv_mwa_site, sim.n_stations, duration_s, err);
     if (st == RV_OK)
         st = simulate(&sim, duration_s, progress, truth, err);
     if (sim.plan)
