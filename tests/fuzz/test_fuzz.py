@@ -9,6 +9,7 @@ import struct
 import tarfile
 from pathlib import Path
 
+import captures
 import pytest
 from harness import BUILD, run, tool
 
@@ -76,11 +77,27 @@ def vdif_seeds(revis):
                 yield bytes([split, 0, 0, 0, 0, 0, 0, 0, 3, 20]) + files  # `choices` in vdif.c
 
 
+def spead_seeds(_):
+    mode, voltages = captures.Mode(16, 4, first_chan=2, payload=16), captures.noise(2, 2, 12)
+    packets = list(mode.packets(voltages).values())
+    other = captures.Mode(16, 4, first_chan=6, payload=16).packets(voltages).values()
+    antennas = f"name, place\na, {captures.REFERENCE}, 13.5, 1 2 3\n'b'\t-30.7\t21.4\t9".encode()
+    files = [b"".join(packets), b"".join([*packets, *other])]
+    files += [captures.sent_by_spead2(voltages, mode, bits, True, bits == 48) for bits in (40, 48)]
+    for link in ("ethernet", "stacked-vlan", "sll2", "raw"):
+        frames = [captures.frame(packet, link) for packet in packets]
+        files += [captures.pcap(frames, link), captures.pcapng(frames[::-1], link)]
+    for data in files:  # each starts with the `choices` of spead.c
+        yield bytes([0, 0, 0, 5, 0, 0, 0, 0, 1, 6]) + data
+        yield bytes([128, len(antennas), 1, 5, 4, 0, 2, 1, 3, 20]) + antennas + data + data
+
+
 TARGETS = {
     "values": (values_seeds, 100_000),
     "list": (list_seeds, 20_000),
     "catalogue": (catalogue_seeds, 10_000),
     "metafits": (metafits_seeds, 5_000),
+    "spead": (spead_seeds, 2_000),
     "vdif": (vdif_seeds, 2_000),
 }
 
