@@ -4,19 +4,21 @@
 
 #include "replay/plan.h"
 
-/* Heaps are ordered [time][band][antenna][channel group of the band]. */
 typedef struct {
     rv_span times;
-    int8_t *payloads; /* each [channel][spectrum][polarisation][re, im] */
-    bool *lost;       /* whether any of a heap's samples is; its payload is then undefined */
+    /* By rv_load_index: int8 [channel][spectrum][polarisation][re, im], or NULL if any is lost. */
+    const uint8_t **payloads;
+    uint8_t *memory; /* that they point into */
 } rv_load;
 
+/* A source that holds heaps gives them as they are. Any other's blocks are turned into heaps. */
 typedef struct {
     const rv_replay_plan *plan;
-    int64_t max_times; /* in one load */
+    int64_t max_times;        /* in one load */
+    size_t read_bytes;        /* that the source needs for that many */
+    const uint8_t **recorded; /* the heaps of one read */
     rv_block block;
-    int8_t levels[256];
-    bool codes_are_levels;
+    uint8_t levels[256]; /* by code, in two's complement */
 } rv_loader;
 
 /* Free both even on failure. */

@@ -89,6 +89,7 @@ static rv_status set_time_stamps(rv_replay_plan *plan, rv_notes *notes, rv_error
                 "time stamps are lowered by %" PRId64 ", to be multiples of their step.", excess);
 
     int64_t first = plan->runs[0].first, end = plan->runs[plan->n_runs - 1].end;
+    assert(first < end);
     int64_t room = (RV_SPEAD_VALUE_LIMIT - numbering->first_ticks) / plan->step_ticks - first;
     int64_t most_loops = room / (end - first);
     if (most_loops < 1)

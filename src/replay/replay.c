@@ -114,15 +114,14 @@ static rv_status send_round(player *p, const rv_load *load, int64_t time, int64_
                     .bytes = plan->heap_bytes};
     p->n_rounds++;
     for (int a = 0; a < plan->axes.n_antennas && !p->result->stopped; a++, p->n_passed++) {
-        size_t index = rv_load_index(plan, time, group, a);
-        if (load->lost[index]) {
+        heap.payload = load->payloads[rv_load_index(plan, time, group, a)];
+        if (!heap.payload) {
             p->result->n_lost_heaps++;
             RV_TRY(pace(p, plan->options->speed > 0 ? heap.bytes : 0, err));
             continue;
         }
         heap.feng_id = rv_feng_id(&plan->axes, a);
         heap.counter = p->n_rounds * plan->numbering.n_feng_ids + heap.feng_id;
-        heap.payload = load->payloads + index * heap.bytes;
         RV_TRY(send_heap(p, &heap, address, err));
     }
     return RV_OK;

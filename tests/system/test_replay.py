@@ -89,6 +89,18 @@ def test_spead2_receives_the_whole_heaps_of_a_capture(revis, data, name):
     check_heaps(got.heaps[0], voltages, expected, 1 << 21, 92358758629376)
 
 
+def test_a_capture_is_cut_into_groups_and_clipped(revis, data):
+    packets = np.fromfile(data / "meerkat" / "feng4_clean.spead", np.int8).reshape(-1, 1120)
+    voltages = np.load(data / "meerkat" / "feng4_voltages.npy")
+    packets[:, 96::4] = voltages[..., 0, 0] = -128
+    packets.tofile("in.spead")
+    with listener.spead2_receivers(2) as got:
+        replay(revis, got.to, "in.spead", "--clip", "--select-antennas=1,3", "--start=2ms")
+    for i, heaps in enumerate(got.heaps):
+        expected = [(t, 8 * i, a) for t in range(2, 8) for a in (1, 3)]
+        check_heaps(heaps, voltages.clip(-127), expected, 1 << 21, 92358758629376)
+
+
 def test_packets_repeat_their_pointers_and_counters_never_clash(revis):
     with listener.packet_receiver() as got:
         replay(revis, got.to, Station(threads=(0, 1, 2), n_frames=16).write(), "--loop=2")
