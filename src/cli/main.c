@@ -13,6 +13,7 @@ static const struct {
 } commands[] = {
     {"inspect", "say what a recording holds", cli_inspect},
     {"correlate", "turn voltages into visibilities", cli_correlate},
+    {"replay", "send a recording over UDP as F-engine heaps", cli_replay},
     {"simulate", "write a recording of point sources and noise", cli_simulate},
     {"selftest", "check, and time, the kernels on this machine", cli_selftest},
 };

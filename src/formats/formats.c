@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/mwa/mwa.h"
 #include "formats/spead/spead.h"
+#include "formats/spead/xeng_sink.h"
 #include "formats/uvh5/uvh5.h"
 #include "formats/vdif/vdif.h"
 
@@ -16,7 +17,7 @@ static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_spead_
                                                        &rv_vdif_input};
 
 static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_mwax_fits_output,
-                                                         &rv_gpubox_output};
+                                                         &rv_gpubox_output, &rv_xeng_format};
 
 static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)
 {
