@@ -9,7 +9,7 @@ from harness import ROOT, run, tool
 # Each layer may include those after it. Names on one level may not include one another.
 LAYERS = [
     {"cli"},
-    {"correlate", "inspect", "replay", "simulate"},
+    {"compare", "correlate", "inspect", "replay", "simulate"},
     {"pipeline"},
     {"formats"},
     {"kernels"},

@@ -16,6 +16,7 @@ rv_status cli_inspect(const cli_call *call, rv_error *err);
 rv_status cli_correlate(const cli_call *call, rv_error *err);
 rv_status cli_replay(const cli_call *call, rv_error *err);
 rv_status cli_simulate(const cli_call *call, rv_error *err);
+rv_status cli_compare(const cli_call *call, rv_error *err);
 rv_status cli_selftest(const cli_call *call, rv_error *err);
 
 #endif

@@ -14,6 +14,7 @@ static const struct {
     {"inspect", "say what a recording holds", cli_inspect},
     {"correlate", "turn voltages into visibilities", cli_correlate},
     {"replay", "send a recording over UDP as F-engine heaps", cli_replay},
+    {"compare", "find where two sets of visibilities differ", cli_compare},
     {"simulate", "write a recording of point sources and noise", cli_simulate},
     {"selftest", "check, and time, the kernels on this machine", cli_selftest},
 };

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import captures
 import pytest
+import xeng
 from harness import BUILD, run, tool
 
 
@@ -92,6 +93,12 @@ def spead_seeds(_):
         yield bytes([128, len(antennas), 1, 5, 4, 0, 2, 1, 3, 20]) + antennas + data + data
 
 
+def xeng_seeds(_):
+    values = xeng.sums(n_dumps=2, n_chans=4, n_antennas=2)
+    for i, layout in enumerate(xeng.LAYOUTS):
+        yield bytes([i, 0]) + b"".join(xeng.packets(values, layout, 2, packet_bytes=160))
+
+
 TARGETS = {
     "values": (values_seeds, 100_000),
     "list": (list_seeds, 20_000),
@@ -99,6 +106,7 @@ TARGETS = {
     "metafits": (metafits_seeds, 5_000),
     "spead": (spead_seeds, 2_000),
     "vdif": (vdif_seeds, 2_000),
+    "xeng": (xeng_seeds, 1_000),
 }
 
 
