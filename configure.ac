@@ -22,6 +22,7 @@ RV_LIBRARY([erfa], [erfa], [erfa.h], [erfa], [eraAtco13], [liberfa-dev])
 RV_LIBRARY([libarchive], [libarchive], [archive.h], [archive], [archive_read_free], [libarchive-dev])
 RV_LIBRARY([jansson], [jansson], [jansson.h], [jansson], [json_object_update_new], [libjansson-dev])
 RV_LIBRARY([libpcap], [libpcap], [pcap/pcap.h], [pcap], [pcap_fopen_offline], [libpcap-dev])
+RV_LIBRARY([liblzf], [liblzf], [lzf.h], [lzf], [lzf_decompress], [liblzf-dev])
 AC_SUBST([DEP_CPPFLAGS])
 AC_SUBST([DEP_LIBS])
 

@@ -17,7 +17,17 @@ LAYERS = [
     {"obs"},
     {"base"},
 ]
-LIBRARIES = ["cfitsio", "hdf5", "fftw3f", "erfa", "libarchive", "jansson", "openblas"]
+LIBRARIES = [
+    "cfitsio",
+    "hdf5",
+    "fftw3f",
+    "erfa",
+    "libarchive",
+    "jansson",
+    "libpcap",
+    "liblzf",
+    "openblas",
+]
 X86_SETS = ["-DRV_HAVE_AVX2", "-DRV_HAVE_AVX512", "-DRV_HAVE_VNNI"]
 TARGET_FLAGS = {
     "x86": ["--target=x86_64-linux-gnu", "-march=cascadelake"],

@@ -231,6 +231,14 @@ void rv_outfile_free(rv_outfile *f)
     free(f);
 }
 
+rv_status rv_outfile_try(const char *path, bool overwrite, rv_error *err)
+{
+    rv_outfile *f = NULL;
+    rv_status st = rv_outfile_open(&f, path, overwrite, err);
+    rv_outfile_free(f);
+    return st;
+}
+
 rv_status rv_outfile_put(const char *path, bool overwrite, const void *data, size_t bytes,
                          rv_error *err)
 {

@@ -22,6 +22,9 @@ typedef struct {
 /* Whether `path` could be created, without touching anything. */
 rv_status rv_outfile_check(const char *path, bool overwrite, rv_error *err);
 
+/* The same, but sure: it creates the partial file and removes it again. */
+rv_status rv_outfile_try(const char *path, bool overwrite, rv_error *err);
+
 /* Fails if the file system that will hold `path` has less than `bytes` free. */
 rv_status rv_outfile_check_space(const char *path, double bytes, rv_error *err);
 

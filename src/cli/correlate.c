@@ -315,8 +315,11 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
     rv_inputs inputs;
     rv_plan plan = {0};
     rv_status st = cli_find_inputs(&args.source, &inputs, err);
-    if (args.options.source.url)
+    if (args.options.source.url) {
         cli_progress_start(0);
+        if (st == RV_OK && args.summary && strcmp(args.summary, "-") != 0)
+            st = rv_outfile_try(args.summary, args.options.overwrite, err);
+    }
     if (st == RV_OK)
         st = rv_plan_make(&plan, &inputs, &args.options, call->notes, err);
     if (st == RV_OK)

@@ -53,13 +53,21 @@ static size_t record_bytes(const pieces_sink *s)
     return sizeof(tile_head) + s->value_bytes + s->weight_bytes;
 }
 
-static char *piece_path(const pieces_sink *s, int64_t number)
+static char *piece_path(const char *path, bool numbered, int64_t number)
 {
-    const char *path = s->base.output->path, *dot = strrchr(rv_base_name(path), '.');
-    if (!s->numbered)
+    const char *dot = strrchr(rv_base_name(path), '.');
+    if (!numbered)
         return strdup(path);
     dot = dot ? dot : path + strlen(path);
     return rv_format("%.*s_%05" PRId64 "%s", (int)(dot - path), path, number, dot);
+}
+
+rv_status rv_pieces_check(const char *path, double split_s, bool overwrite, rv_error *err)
+{
+    char *first = piece_path(path, split_s > 0, 0);
+    rv_status st = first ? rv_outfile_try(first, overwrite, err) : rv_out_of_memory(err);
+    free(first);
+    return st;
 }
 
 static rv_status plan_piece(const pieces_sink *s, piece_plan *p, int64_t number,
@@ -67,8 +75,11 @@ static rv_status plan_piece(const pieces_sink *s, piece_plan *p, int64_t number,
 {
     const rv_output *whole = s->base.output;
     int64_t first = whole->axes->steps[0].first + number * s->piece_integrations;
-    *p = (piece_plan){
-        {first, first + n_integrations}, *whole->axes, *whole, piece_path(s, number), NULL};
+    *p = (piece_plan){{first, first + n_integrations},
+                      *whole->axes,
+                      *whole,
+                      piece_path(whole->path, s->numbered, number),
+                      NULL};
     p->axes.steps = &p->steps;
     p->axes.n_integrations = n_integrations;
     p->output.axes = &p->axes;

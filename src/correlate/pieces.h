@@ -7,6 +7,9 @@
 
 #include "obs/sink.h"
 
+/* Whether the first piece could be created. */
+rv_status rv_pieces_check(const char *path, double split_s, bool overwrite, rv_error *err);
+
 /* Tiles must each be one integration of all channels. With `split_s` at 0 there is one piece, under
  * the output's own name; otherwise out.uvh5 gives out_00000.uvh5 and so on. `paths` lists the
  * pieces that are finished. Sets `*out` even on failure. */

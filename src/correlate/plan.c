@@ -160,6 +160,21 @@ static rv_status plan_sink(rv_plan *plan, rv_notes *notes, rv_error *err)
     return plan->format->plan(&plan->sink, &plan->output, notes, err);
 }
 
+/* Opening live input waits for heaps that cannot be had again, so what is sure to fail comes first.
+ */
+static rv_status check_before_listening(const rv_correlate_options *options, rv_error *err)
+{
+    const rv_source_options *source = &options->source;
+    if (!options->raw && !(source->receiver && source->sync_time.gps_s && source->antennas_path))
+        return rv_fail(err, RV_USAGE,
+                       "%s: packets do not describe the observation. Give --receiver, --sync-time "
+                       "and --antennas, or --raw for plain sums with placeholders.",
+                       source->url);
+    if (rv_is_endpoint_url(options->output))
+        return rv_endpoint_parse(options->output, &(rv_endpoint){0}, err);
+    return rv_pieces_check(options->output, options->split_s, options->overwrite, err);
+}
+
 rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,
                        rv_notes *notes, rv_error *err)
 {
@@ -167,6 +182,8 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
     RV_TRY(rv_devices_find(&plan->devices, options->device, options->kernel, err));
     RV_TRY(rv_kernels_choose(&plan->kernels, options->kernel, err));
     RV_TRY(rv_output_format_find(&plan->format, options->format, options->output, err));
+    if (options->source.url)
+        RV_TRY(check_before_listening(options, err));
     RV_TRY(rv_source_open(&plan->source, inputs, &options->source, notes, err));
     RV_TRY(rv_select(&plan->axes, plan->source, &options->selection, notes, err));
     RV_TRY(check_sky(plan, notes, err));

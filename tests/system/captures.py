@@ -42,6 +42,13 @@ def packet(items, payload=b"", addressed=(FENG_RAW,)):
     return struct.pack(f">4B2H{len(words)}Q", 0x53, 4, 2, 6, 0, len(words), *words) + payload
 
 
+def with_item(packet, key, value):
+    for at in range(8, 8 + 8 * packet[7], 8):
+        if struct.unpack_from(">H", packet, at)[0] == 0x8000 | key:
+            return packet[: at + 2] + value.to_bytes(6, "big") + packet[at + 8 :]
+    raise KeyError(key)
+
+
 @dataclass
 class Mode:
     """How voltages are cut into heaps and packets."""
@@ -135,9 +142,14 @@ def pcapng(frames, link="ethernet", order="<", simple=False, n_interfaces=1):
 
 
 def sent_by_spead2(voltages, mode, address_bits, descriptors, repeat):
-    flavour = spead2.Flavour(4, 64, address_bits)
     config = spead2.send.StreamConfig(max_packet_size=max(mode.payload, 256) + 72)
     stream = spead2.send.BytesStream(spead2.ThreadPool(), config)
+    send_heaps(stream, voltages, mode, address_bits, descriptors, repeat)
+    return stream.getvalue()
+
+
+def send_heaps(stream, voltages, mode, address_bits, descriptors, repeat):
+    flavour = spead2.Flavour(4, 64, address_bits)
     group = spead2.send.ItemGroup(flavour=flavour)
     for key in (TIMESTAMP, FENG_ID, FREQUENCY):
         group.add_item(key, f"item{key}", "", (), format=[("u", address_bits)])
@@ -152,7 +164,6 @@ def sent_by_spead2(voltages, mode, address_bits, descriptors, repeat):
         heap.repeat_pointers = repeat
         stream.send_heap(heap)
     stream.send_heap(group.get_end())
-    return stream.getvalue()
 
 
 def save(data, name="feng.pcap"):
@@ -181,9 +192,15 @@ def correlate_raw(revis, *arguments):
 
 
 def check(revis, arguments, voltages, valid=None, n_spectra=None):
-    """Sums and weights must be NumPy's, in integrations of `n_spectra` or else in one."""
+    """Correlates in integrations of `n_spectra`, or else in one, and checks the output."""
     n_spectra = n_spectra or voltages.shape[2]
     out = correlate_raw(revis, *arguments, f"--spectra={n_spectra}")
+    check_sums(out, voltages, valid, n_spectra)
+    return out
+
+
+def check_sums(out, voltages, valid, n_spectra):
+    """Sums and weights must be NumPy's."""
     valid = np.ones(voltages.shape[:3]) if valid is None else valid.astype(float)
     v = (voltages[..., 0] + 1j * voltages[..., 1].astype(float)) * valid[..., None]
     v = v.reshape(*v.shape[:2], -1, n_spectra, 2)
@@ -195,4 +212,3 @@ def check(revis, arguments, voltages, valid=None, n_spectra=None):
     weights = np.broadcast_to(weights[..., None], out.weights.shape)
     np.testing.assert_allclose(out.weights, weights, rtol=1e-6)
     np.testing.assert_array_equal(out.flags, weights == 0)
-    return out

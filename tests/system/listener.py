@@ -1,7 +1,9 @@
 """Receives on loopback what revis sends: heaps through spead2, or datagrams as they are."""
 
+import os
 import socket
 import struct
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -9,10 +11,12 @@ from types import SimpleNamespace
 import numpy as np
 import spead2
 import spead2.recv
+from harness import ENVIRONMENT, lacking, run, tool
 
 COUNTER, HEAP_BYTES, OFFSET, LENGTH, DESCRIPTOR, CONTROL = range(1, 7)
 TIMESTAMP, FENG_ID, FREQUENCY, FENG_RAW = 0x1600, 0x4101, 0x4103, 0x4300
 PATIENCE_S = 20
+MOST = 2**31 - 1
 
 
 def bound(host="127.0.0.1", port=0):
@@ -20,6 +24,16 @@ def bound(host="127.0.0.1", port=0):
     receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
     receiver.bind((host, port))
     return receiver
+
+
+def on_private_network(script, *arguments):
+    """Runs Python in a network namespace that has only loopback, with Ethernet's MTU."""
+    private = [tool("unshare"), "--user", "--map-root-user", "--net"]
+    if run(*private, "true", status=None).returncode:
+        lacking("network namespaces")
+    setup = ["sh", "-c", f'{tool("ip")} link set lo up mtu 1500 && exec "$@"', "sh"]
+    environment = ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return run(*private, *setup, sys.executable, "-c", script, *arguments, env=environment)
 
 
 def decoded(stream):
@@ -62,6 +76,7 @@ def parse(datagram):
     return SimpleNamespace(
         immediate={key: value for mode, key, value in items if mode},
         addressed={key: value for mode, key, value in items if not mode},
+        datagram=datagram,
         payload=datagram[8 + 8 * len(words) :],
     )
 
@@ -106,3 +121,25 @@ def vdif_voltages(station, levels=None):
     """The same for VDIF, with zeros for the second polarisation."""
     first = parts(station.samples(levels)).swapaxes(1, 2)
     return np.stack([first, np.zeros_like(first)], 3)
+
+
+def xeng_raw(voltages, lossy=()):
+    """One dump of [antenna][channel][time][pol][re, im], by katgpucbf's rules."""
+    v = voltages[..., 0] + 1j * voltages[..., 1]
+    products = []
+    for b in range(len(v)):
+        for a in range(b + 1):
+            for p, q in [(0, 0), (1, 0), (0, 1), (1, 1)]:
+                sums = parts((v[a, ..., p] * v[b, ..., q].conj()).sum(axis=1))
+                missing = np.full_like(sums, (-(2**31), 1))
+                products.append(missing if a in lossy or b in lossy else sums.clip(-MOST, MOST))
+    return np.stack(products, 1)
+
+
+def check_dumps(heaps, voltages, n_spectra, lossy=None):
+    """`lossy` gives the antennas with losses, by dump."""
+    assert len(heaps) == voltages.shape[2] // n_spectra
+    for t, heap in enumerate(heaps):
+        dump = voltages[:, :, t * n_spectra : (t + 1) * n_spectra]
+        assert heap.xeng_raw.dtype == np.int32
+        np.testing.assert_array_equal(heap.xeng_raw, xeng_raw(dump, (lossy or {}).get(t, ())))

@@ -23,6 +23,7 @@ def unstamped(fast_revis, tmp_path_factory):
     path = folder / "mwa.uvh5"
     fast_revis("simulate", "mwa", "-o", folder / "sky", "--duration=3ms")
     options = ["--raw", "--precision=double", "-t1ms", "-c4", "--select-antennas=11-16"]
+    options += ["--duration=3ms"]
     fast_revis("correlate", folder / "sky", "-o", path, *options)
     a, b = np.array(np.triu_indices(6))[..., None]
     values = SUMS[:, :, a, [0, 1, 0, 1], b, [0, 1, 1, 0]].conj()

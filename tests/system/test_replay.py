@@ -3,14 +3,12 @@
 import json
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import listener
 import mwa
 import numpy as np
 import pytest
-from harness import ENVIRONMENT, lacking, run, tool
+from harness import ENVIRONMENT
 from listener import COUNTER, FENG_ID, FENG_RAW, FREQUENCY, HEAP_BYTES, LENGTH, OFFSET, TIMESTAMP
 from vdif import Station
 
@@ -181,14 +179,9 @@ with listener.bound(group, 7148) as receiver:
 
 @pytest.mark.parametrize("packet_size", ["1KiB", "2KiB"])
 def test_multicast_on_a_private_network_with_a_small_mtu(revis, packet_size):
-    private = [tool("unshare"), "--user", "--map-root-user", "--net"]
-    if run(*private, "true", status=None).returncode:
-        lacking("network namespaces")
-    script = ["sh", "-c", f'{tool("ip")} link set lo up mtu 1500 && exec "$@"', "sh"]
     command = [revis.path, "replay", Station().write(), "--interface=lo", "--ttl=7", "--rate=max"]
     command += [f"--packet-size={packet_size}", "--json"]
-    environment = ENVIRONMENT | {"PYTHONPATH": str(Path(__file__).parent)}
-    done = run(*private, *script, sys.executable, "-c", IN_NAMESPACE, *command, env=environment)
+    done = listener.on_private_network(IN_NAMESPACE, *command)
     assert packet_size == "1KiB" or not json.loads(done.stdout)["offload"]
 
 

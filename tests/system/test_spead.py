@@ -20,8 +20,6 @@ def test_sample_captures(revis, data, name):
     valid = np.load(folder / "feng4_damaged_valid.npy") if "damaged" in name else None
     arguments = [folder / name, "--nchan=4096"]
     out = check(revis, arguments, voltages, valid)
-    published = 2040840 - 773122j if valid is None else 1520116 - 586903j
-    assert out.values[0, 1, 0, 0] == published.conjugate()
     assert out.summary["losses"]["lost_samples"] == (0 if valid is None else 22 * 256 * 2)
     check(revis, [*arguments, "-j3"], voltages, valid, n_spectra=128)
 

@@ -1,11 +1,22 @@
 """Captures with loss, disorder, damage and other traffic. Each fault costs only its own packet."""
 
 import random
-import struct
 
 import captures
 import pytest
-from captures import FENG_ID, FREQUENCY, TIMESTAMP, Cut, Mode, check, frame, noise, pcap, save
+from captures import (
+    FENG_ID,
+    FREQUENCY,
+    TIMESTAMP,
+    Cut,
+    Mode,
+    check,
+    frame,
+    noise,
+    pcap,
+    save,
+    with_item,
+)
 
 MODE = Mode()
 VOLTAGES = noise(n_spectra=12 * MODE.spectra)
@@ -26,13 +37,6 @@ def replacing(*frames):
     """A capture with these frames in the place of one packet."""
     lists = [frames if key == VICTIM else [frame(packet)] for key, packet in PACKETS.items()]
     return pcap(each for group in lists for each in group)
-
-
-def with_item(packet, key, value):
-    for at in range(8, 8 + 8 * packet[7], 8):
-        if struct.unpack_from(">H", packet, at)[0] == 0x8000 | key:
-            return packet[: at + 2] + value.to_bytes(6, "big") + packet[at + 8 :]
-    raise KeyError(key)
 
 
 def test_lost_packets_heaps_and_times(revis):

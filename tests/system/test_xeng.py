@@ -5,37 +5,14 @@ import mwa
 import numpy as np
 import pytest
 import vdif
+from listener import MOST, check_dumps
 from vdif import Station
-
-MOST = 2**31 - 1
-
-
-def xeng_raw(voltages, lossy=()):
-    """One dump of [antenna][channel][time][pol][re, im], by katgpucbf's rules."""
-    v = voltages[..., 0] + 1j * voltages[..., 1]
-    products = []
-    for b in range(len(v)):
-        for a in range(b + 1):
-            for p, q in [(0, 0), (1, 0), (0, 1), (1, 1)]:
-                sums = listener.parts((v[a, ..., p] * v[b, ..., q].conj()).sum(axis=1))
-                missing = np.full_like(sums, (-(2**31), 1))
-                products.append(missing if a in lossy or b in lossy else sums.clip(-MOST, MOST))
-    return np.stack(products, 1)
 
 
 def received(revis, *arguments, n_addresses=1):
     with listener.spead2_receivers(n_addresses) as got:
         revis("correlate", "-o", f"spead://{got.to}", *arguments)
     return got.heaps
-
-
-def check_dumps(heaps, voltages, n_spectra, lossy=None):
-    """`lossy` gives the antennas with losses, by dump."""
-    assert len(heaps) == voltages.shape[2] // n_spectra
-    for t, heap in enumerate(heaps):
-        dump = voltages[:, :, t * n_spectra : (t + 1) * n_spectra]
-        assert heap.xeng_raw.dtype == np.int32
-        np.testing.assert_array_equal(heap.xeng_raw, xeng_raw(dump, (lossy or {}).get(t, ())))
 
 
 def test_mwa_bands_go_to_their_own_addresses_in_time_order(revis):

@@ -120,7 +120,7 @@ TEST(progress_can_stop_a_run)
 {
     atomic_int n_written = 0;
     rv_schedule schedule = {
-        PATIENCE_US / NAP_US, 4, 1, &n_written, NULL, dawdle, count, stop, 2, 4};
+        PATIENCE_US / NAP_US, 4, 1, &n_written, NULL, dawdle, count, stop, 2, 4, NULL};
     assert_refused(rv_schedule_run(&schedule, &err), RV_STOPPED, "stopped");
     assert_true(n_written < schedule.n_units);
     assert_near(reported, (2 + (double)n_written / (double)schedule.n_units) / 4, 1e-5);

@@ -98,10 +98,11 @@ static uint8_t *put_descriptor(uint8_t *at, const item *it)
         rv_append(numpy, sizeof numpy, "{'descr': '%s', 'fortran_order': False, 'shape': (",
                   it->numpy_type);
     size_t shape_bytes = 0;
-    for (int axis = 0; axis < it->n_axes; axis++, shape_bytes += 1 + VALUE_BYTES) {
+    for (int axis = 0; axis < RV_MIN(it->n_axes, RV_COUNT(it->shape)); axis++) {
         uint8_t word[WORD_BYTES]; /* ends with a zero flag, for a fixed axis, and the length */
         put_word(word, (uint64_t)it->shape[axis]);
         memcpy(shape + shape_bytes, word + 1, 1 + VALUE_BYTES);
+        shape_bytes += 1 + VALUE_BYTES;
         rv_append(numpy, sizeof numpy, "%" PRId64 "%s", it->shape[axis],
                   axis + 1 < it->n_axes ? ", " : ")}");
     }
