@@ -1,15 +1,18 @@
-/* What the benchmark is measured against. Each command prints its CPU seconds.
+/* What the benchmarks are measured against. Each command prints its CPU seconds.
  *
- *   floors multiply KERNEL   the benchmark's multiply-adds, as independent instructions
- *   floors cherk             the benchmark's products by OpenBLAS, on floats already in memory
- *   floors io IN OUT         reads IN, and writes the benchmark's output size to the page cache */
+ *   floors multiply KERNEL N   N multiply-adds of bytes, as independent instructions
+ *   floors cherk               the MWA job's products by OpenBLAS, on floats already in memory
+ *   floors io IN OUT           reads IN, and writes the MWA job's output size to the page cache
+ *   floors pcap IN             reads every frame of IN through libpcap */
 #include "base/arith.h"
 #include "base/host.h"
 #include "base/random.h"
 
 #include <cblas.h>
 #include <fcntl.h>
+#include <pcap/pcap.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -47,10 +50,10 @@ enum {
                      : CHAINS(REGISTER) "cc")
 #endif
 
-/* Four real multiply-adds for each complex one; an instruction does one for each byte. */
-static int multiply(const char *kernel)
+/* An instruction does one multiply-add for each byte. */
+static int multiply(const char *kernel, int64_t n_multiply_adds)
 {
-    int64_t count = 4 * rv_triangle(N_INPUTS) * CELL_SAMPLES * N_CELLS / N_CHAINS;
+    int64_t count = RV_MAX(n_multiply_adds / N_CHAINS, 64);
     count /= strcmp(kernel, "neon") == 0 ? 16 : strcmp(kernel, "avx2") == 0 ? 32 : 64;
 #if defined(__x86_64__)
     if (strcmp(kernel, "vnni") == 0)
@@ -91,18 +94,42 @@ static int copy(const char *from, const char *to)
     return failed | close(in) | close(out);
 }
 
+static int read_capture(const char *path)
+{
+    static char buffer[128 << 10];
+    char why[PCAP_ERRBUF_SIZE];
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 1;
+    setvbuf(file, buffer, _IOFBF, sizeof buffer);
+    __fsetlocking(file, FSETLOCKING_BYCALLER);
+    pcap_t *pcap = pcap_fopen_offline(file, why);
+    if (!pcap)
+        return fclose(file) | 1;
+    struct pcap_pkthdr *header;
+    const u_char *frame;
+    int result;
+    while ((result = pcap_next_ex(pcap, &header, &frame)) == 1)
+        continue;
+    pcap_close(pcap);
+    return result != PCAP_ERROR_BREAK;
+}
+
 int main(int argc, char **argv)
 {
     double start_s = rv_host_cpu_s();
     int failed = 1;
-    if (argc == 3 && strcmp(argv[1], "multiply") == 0)
-        failed = multiply(argv[2]);
+    if (argc == 4 && strcmp(argv[1], "multiply") == 0)
+        failed = multiply(argv[2], strtoll(argv[3], NULL, 10));
     else if (argc == 2 && strcmp(argv[1], "cherk") == 0)
         failed = cherk();
     else if (argc == 4 && strcmp(argv[1], "io") == 0)
         failed = copy(argv[2], argv[3]);
+    else if (argc == 3 && strcmp(argv[1], "pcap") == 0)
+        failed = read_capture(argv[2]);
     if (failed)
-        fputs("floors: failed. Usage: floors multiply KERNEL | cherk | io IN OUT\n", stderr);
+        fputs("floors: failed. Usage: floors multiply KERNEL N | cherk | io IN OUT | pcap IN\n",
+              stderr);
     else
         printf("%.4f\n", rv_host_cpu_s() - start_s);
     return failed != 0;

@@ -100,7 +100,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fuzz_write(&inputs, "b.pcap", data + split, size - split);
     rv_source_options options = {.format = "spead",
                                  .receiver = receivers[c.receiver % RV_COUNT(receivers)],
-                                 .sync_time = {c.receiver ? 1284035218 : 0},
+                                 .sync_time = {.gps_s = c.receiver ? 1284035218 : 0},
                                  .antennas_path = antennas_bytes ? antennas_path : NULL,
                                  .nchan = 1 << c.nchan % 22 >> 1,
                                  .heap_samples = c.heap_samples,

@@ -188,7 +188,7 @@ def test_rewritten_by_pyuvdata(revis, ours):
     data.reorder_blts("baseline")
     data.reorder_pols([3, 1, 0, 2])
     data.reorder_freqs(channel_order="-freq")
-    data.select(times=np.unique(data.time_array)[1:])
+    data.select(blt_inds=np.flatnonzero(data.time_array > data.time_array.min()))
     data.write_uvh5("theirs.uvh5")
     for other in (ours, capture(SUMS)):
         report = compare(revis, "theirs.uvh5", other)

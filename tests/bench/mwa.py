@@ -1,49 +1,16 @@
-"""Measures revis beside its floors and baselines. Usage: bench.py BUILD_DIRECTORY"""
+"""Measures an MWA job beside its floors and baselines. Usage: mwa.py BUILD_DIRECTORY"""
 
-import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
-ROUNDS = 5
-BUILD = Path(sys.argv[1]).resolve()
-REVIS, FLOORS = BUILD / "revis", BUILD / "floors"
-CORES = sorted(os.sched_getaffinity(0))
+import timing
+from timing import BUILD, CORES, FLOORS, REVIS, floor_s, row, run, start
+
 JOB = ["-t", "50ms", "-f", "40kHz", "--device", "cpu"]
-BLAS = {"OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_NUM_THREADS": "1"}
-
-
-def start(command, cores):
-    return subprocess.Popen(
-        [str(word) for word in command],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env=os.environ | BLAS,
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    )
-
-
-def run(*command, cores=CORES[:1]):
-    """Runs on pinned cores. The times and the memory are the operating system's account."""
-    began = time.monotonic()
-    with start(command, cores) as child:
-        text = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{command} failed:\n{text}")
-    return SimpleNamespace(
-        text=text,
-        wall_s=time.monotonic() - began,
-        cpu_s=usage.ru_utime + usage.ru_stime,
-        peak_mib=usage.ru_maxrss / 1024,
-    )
+MULTIPLY_ADDS = 4 * (256 * 257 // 2) * 128 * 10000
 
 
 def correlate(sky, scratch, *options, cores=CORES[:1]):
@@ -59,13 +26,13 @@ def kernel_s(kernel):
 
 def io_s(sky, scratch):
     with tempfile.TemporaryDirectory(dir=scratch) as directory:
-        return float(run(FLOORS, "io", next(sky.glob("*.dat")), Path(directory) / "out").text)
+        return floor_s("io", next(sky.glob("*.dat")), Path(directory) / "out")
 
 
 def floor_pair_s(kernel):
     """Wall time of the multiply floor on two cores at once: whether they are really two."""
     began = time.monotonic()
-    for child in [start([FLOORS, "multiply", kernel], [core]) for core in CORES[:2]]:
+    for child in [start([FLOORS, "multiply", kernel, MULTIPLY_ADDS], [core]) for core in CORES[:2]]:
         child.communicate()
     return time.monotonic() - began
 
@@ -84,7 +51,7 @@ def ten_seconds_of(sky):
 
 def measure(sky, scratch, kernel):
     trials = {
-        "multiply floor": lambda: float(run(FLOORS, "multiply", kernel).text),
+        "multiply floor": lambda: floor_s("multiply", kernel, MULTIPLY_ADDS),
         "I/O floor": lambda: io_s(sky, scratch),
         "kernel": lambda: kernel_s(kernel),
         "to MWAX FITS": lambda: correlate(sky, scratch, "--format", "mwax-fits").cpu_s,
@@ -92,29 +59,15 @@ def measure(sky, scratch, kernel):
     }
     if kernel in ("vnni", "avx512", "avx2"):
         trials["to UVH5, AVX2"] = lambda: correlate(sky, scratch, "--kernel", "avx2").cpu_s
-        trials["cherk, AVX2"] = lambda: float(run(FLOORS, "cherk").text)
+        trials["cherk, AVX2"] = lambda: floor_s("cherk")
     if len(CORES) > 1:
         trials["wall, one core"] = lambda: correlate(sky, "/dev/shm").wall_s
         trials["wall, two cores"] = lambda: correlate(sky, "/dev/shm", cores=CORES[:2]).wall_s
         trials["wall, two floors at once"] = lambda: floor_pair_s(kernel)
-
-    # Interleaved, so that a slow minute of the machine falls on every row alike.
-    best = {}
-    for number in range(ROUNDS):
-        print(f"round {number + 1} of {ROUNDS}", file=sys.stderr)
-        for name, trial in trials.items():
-            best[name] = min(trial(), best.get(name, float("inf")))
-    return best
+    return timing.best_s(trials)
 
 
 def report(s, peak_mib, longer_peak_mib):
-    for name, seconds in s.items():
-        print(f"{name:<28}{seconds:8.3f} s")
-    print()
-
-    def row(what, value, target):
-        print(f"{what:<56}{value:8.2f}   {target}")
-
     floors = s["multiply floor"] + s["I/O floor"]
     row("kernel / multiply floor", s["kernel"] / s["multiply floor"], "at most 1.0")
     for name in ("to MWAX FITS", "to UVH5"):
@@ -136,16 +89,12 @@ def main():
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         sky = Path(scratch) / "sky"
         run(REVIS, "simulate", "mwa", "-o", sky, cores=CORES)
-        plan = run(REVIS, "correlate", sky, "-qo", sky / "a.uvh5", *JOB, "--dry-run", "--summary=-")
-        kernel = json.loads(plan.text)["kernel"]
-        if kernel == "c":
-            sys.exit("revis has no vector kernel for this processor, so there is no floor for it")
+        kernel = timing.vector_kernel(sky, "-o", sky / "a.uvh5", *JOB)
         seconds = measure(sky, scratch, kernel)
         peaks = [
             correlate(d, scratch, cores=CORES[:2]).peak_mib for d in (sky, ten_seconds_of(sky))
         ]
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(f"{model[1] if model else os.uname().machine}; kernel {kernel}; best of {ROUNDS}\n")
+    timing.print_seconds(kernel, seconds)
     report(seconds, *peaks)
 
 
