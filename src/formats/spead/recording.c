@@ -68,7 +68,7 @@ static rv_packet_fate scan_record(scanner *s, const rv_record *record, rv_segmen
 static rv_status scan_capture(scanner *s, rv_capture *capture, const char *path, rv_error *err)
 {
     rv_spead_recording *rec = s->rec;
-    rv_record record = {RV_RECORD_PACKET};
+    rv_record record = {.kind = RV_RECORD_PACKET};
     s->n_newest = 0;
     while (record.kind != RV_RECORD_END) {
         rv_segment segment = {path, rv_capture_tell(capture), 0, INT64_MAX, -1, INT_MAX, -1};
