@@ -148,6 +148,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
         if (!options->output || !*options->output)
             cli_usage_error("no output. Name one, for example -o out.uvh5.");
         options->selection.nchan = options->source.nchan;
+        options->source.n_threads = options->n_threads;
         settle_network(args);
         break;
     default: return parse_selection(key, text, &options->selection);

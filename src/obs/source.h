@@ -40,6 +40,8 @@ typedef struct {
      * by any one thread, and ends the input by giving false. */
     const char *url;
     bool (*watch)(const json_t *counts);
+
+    int n_threads; /* that opening may use */
 } rv_source_options;
 
 typedef struct rv_source rv_source;

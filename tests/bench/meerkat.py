@@ -1,6 +1,7 @@
 """Measures one MeerKAT stream, from a file and on loopback. Usage: meerkat.py BUILD_DIRECTORY"""
 
 import json
+import logging
 import os
 import socket
 import sys
@@ -140,7 +141,7 @@ def spead2_takes(capture, rate):
 
 def loss_free_rates(capture):
     """Bisects both at once, in multiples of real time. A rate has two tries."""
-    brackets = {revis_takes: [0.125, 8], spead2_takes: [0.125, 8]}
+    brackets = {revis_takes: [0.25, 4], spead2_takes: [0.25, 4]}
     found = dict.fromkeys(brackets, float("nan"))
     for step in range(SEARCH_STEPS):
         print(f"search {step + 1} of {SEARCH_STEPS}", file=sys.stderr)
@@ -154,7 +155,7 @@ def loss_free_rates(capture):
 
 
 def pacing_error(capture):
-    """By the kernel's clock of arrivals, for a whole second at a tenth of the telescope's rate."""
+    """By the kernel's clock of arrivals, over three seconds at a tenth of the telescope's rate."""
     with bound() as receiver:
         receiver.setsockopt(socket.SOL_SOCKET, 35, 1)  # SO_TIMESTAMPNS
         to = f"--to=127.0.0.1:{receiver.getsockname()[1]}"
@@ -170,6 +171,7 @@ def pacing_error(capture):
 
 def main():
     os.sched_setaffinity(0, PAIR)
+    logging.getLogger("spead2").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         capture, brief = simulate(Path(scratch, "1"), HEAP_TIMES), simulate(Path(scratch, "0"), 6)
         kernel = timing.vector_kernel(capture, "-o", capture.with_suffix(".uvh5"), *JOB)

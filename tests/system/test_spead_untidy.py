@@ -131,3 +131,33 @@ def test_a_useless_capture_says_why(revis, spoil, hint):
     name = save(pcap(map(spoil, PACKETS.values())))
     done = revis("correlate", name, *MODE.options, "--raw", "-o", captures.OUT, status=3)
     assert name in done.stderr and hint in done.stderr
+
+
+@pytest.mark.parametrize("kind", ["tidy", "untidy", "pcapng", "bare", "broken"])
+def test_threads_find_the_same_in_a_long_capture(revis, kind):
+    """Threads read ahead from guessed starts, in parts of 8 MiB."""
+    mode, chance = Mode(payload=1024), random.Random(2)
+    voltages = noise(n_antennas=2, n_chans=16, n_spectra=4000 * mode.spectra)
+    packets = mode.packets(voltages)
+    decoy = frame(bytes(8) + pcap(map(frame, [packets[0, 0, 0]] * 6))[24:], protocol=6)
+    lost = set(chance.sample(sorted(packets), 50)) if kind == "untidy" else set()
+    frames = []
+    for key, packet in packets.items():
+        frames += [decoy] if kind == "untidy" and chance.random() < 0.1 else []
+        frames += [] if key in lost else [frame(packet)]
+    data = {
+        "pcapng": lambda: captures.pcapng(frames, n_interfaces=2),
+        "bare": lambda: b"".join(packets.values()),
+        "broken": lambda: pcap(frames[:24000]) + b"\xff" * 16 + pcap(frames[24000:])[24:],
+    }.get(kind, lambda: pcap(frames))()
+    if kind == "broken":
+        voltages = voltages[:, :, : 3000 * mode.spectra]
+    valid = mode.valid(voltages, lost)
+    notes = [
+        check(revis, [save(data), *mode.options, f"-j{n}"], voltages, valid).summary["notes"]
+        for n in (1, 3)
+    ]
+    assert notes[0] == notes[1]
+    counts = revis.inspect("feng.pcap", *mode.options)["spead"]["packets"]
+    assert counts["used"] == voltages.size // 1024 - len(lost)
+    assert counts["foreign"] == frames.count(decoy)

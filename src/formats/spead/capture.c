@@ -71,6 +71,7 @@ static rv_status open_pcap(rv_capture *c, rv_error *err)
     c->fd = -1;
     setvbuf(c->file, (char *)c->buffer, _IOFBF, sizeof c->buffer);
     __fsetlocking(c->file, FSETLOCKING_BYCALLER);
+    fseeko(c->file, 0, SEEK_SET); /* from now on ftello needs no system call */
     if (!(c->pcap = pcap_fopen_offline(c->file, why)))
         return rv_fail(err, RV_INPUT, "%s: cannot read this capture: %s. Fetch it again.", c->path,
                        why);

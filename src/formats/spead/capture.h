@@ -23,6 +23,11 @@ typedef struct {
     uint16_t port;
 } rv_record;
 
+static inline uint64_t rv_destination_of(const rv_record *record)
+{
+    return (uint64_t)record->address << 16 | record->port;
+}
+
 typedef struct rv_capture rv_capture;
 
 /* Whether a file starts as a capture does. */

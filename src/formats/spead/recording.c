@@ -5,158 +5,60 @@
 #include "formats/spead/capture.h"
 #include "formats/spead/spead.h"
 
-#include <inttypes.h>
-#include <limits.h>
-#include <math.h>
 #include <stdlib.h>
 
-enum { MIN_SEGMENT_BYTES = 128 << 10, MAX_SEGMENTS = 1 << 16, MAX_INTERLEAVED_STREAMS = 16 };
+enum { MAX_INTERLEAVED_STREAMS = 16 };
 
-static uint64_t destination_of(const rv_record *record)
+/* A heap time goes into the block as soon as it is complete, and the next takes its place in the
+ * store. So a tidy capture is put together in cache. */
+struct rv_turning {
+    rv_block *block;
+    int64_t first_at;      /* the block's sample at which the first time starts */
+    int64_t n_used, spare; /* slots of the store ever taken; one given back, or NO_SLOT */
+    struct {
+        int64_t slot, n_bytes;
+    } times[];
+};
+
+enum { NO_SLOT = -1 };
+
+static int64_t time_bytes(const rv_store *store)
 {
-    return (uint64_t)record->address << 16 | record->port;
+    return (int64_t)store->layout->heap_bytes * store->n_streams * store->layout->n_columns;
 }
 
-typedef struct {
-    rv_spead_recording *rec;
-    rv_survey survey;
-    rv_heap_memory memory;
-    int64_t segment_bytes;
-
-    /* A packet is late if its file has shown `window` newer time stamps since its own. */
-    int64_t *newest, n_newest;
-    int window;
-} scanner;
-
-static void check_lateness(scanner *s, int64_t timestamp)
+static int64_t slot_for(rv_turning *t, int64_t time)
 {
-    int64_t *last = &s->newest[(s->n_newest + s->window - 1) % s->window];
-    /* One wild time stamp stays the newest, so a far older one starts afresh. */
-    if (s->n_newest > 0 && timestamp < *last - ((int64_t)1 << 34))
-        s->n_newest = 0;
-    if (s->n_newest == 0 || timestamp > *last)
-        s->newest[s->n_newest++ % s->window] = timestamp;
-    else if (s->n_newest >= s->window && timestamp < s->newest[s->n_newest % s->window])
-        s->rec->fates[RV_PACKET_LATE]++;
-}
-
-static rv_packet_fate scan_record(scanner *s, const rv_record *record, rv_segment *segment)
-{
-    static const rv_packet_fate fates[] = {[RV_RECORD_FOREIGN] = RV_PACKET_FOREIGN,
-                                           [RV_RECORD_MALFORMED] = RV_PACKET_MALFORMED,
-                                           [RV_RECORD_FRAGMENT] = RV_PACKET_FRAGMENTED,
-                                           [RV_RECORD_CUT] = RV_PACKET_CUT};
-    if (record->kind != RV_RECORD_PACKET)
-        return fates[record->kind];
-    rv_piece piece;
-    rv_packet_fate fate =
-        rv_find_piece(&s->memory, &record->packet, destination_of(record), &piece);
-    rv_survey_add(&s->survey, &record->packet, fate == RV_PACKET_USED ? &piece : NULL);
-    if (fate != RV_PACKET_USED)
-        return fate;
-    segment->first_ticks = RV_MIN(segment->first_ticks, piece.timestamp);
-    segment->last_ticks = RV_MAX(segment->last_ticks, piece.timestamp);
-    segment->first_frequency = RV_MIN(segment->first_frequency, piece.frequency);
-    segment->last_frequency = RV_MAX(segment->last_frequency, piece.frequency);
-    s->rec->first_arrival_s = RV_MIN(s->rec->first_arrival_s, record->arrival_s);
-    s->rec->last_arrival_s = RV_MAX(s->rec->last_arrival_s, record->arrival_s);
-    check_lateness(s, piece.timestamp);
-    return fate;
-}
-
-/* Only a file's last segment can be without a piece, so those in the index follow on. */
-static rv_status scan_capture(scanner *s, rv_capture *capture, const char *path, rv_error *err)
-{
-    rv_spead_recording *rec = s->rec;
-    rv_record record = {.kind = RV_RECORD_PACKET};
-    s->n_newest = 0;
-    while (record.kind != RV_RECORD_END) {
-        rv_segment segment = {path, rv_capture_tell(capture), 0, INT64_MAX, -1, INT_MAX, -1};
-        for (int64_t bytes = 0; bytes < s->segment_bytes; segment.n_records++) {
-            RV_TRY(rv_capture_next(capture, &record, err));
-            if (record.kind == RV_RECORD_END)
-                break;
-            rv_packet_fate fate = scan_record(s, &record, &segment);
-            rec->fates[fate]++;
-            bytes += fate == RV_PACKET_USED ? (int64_t)record.packet.bytes : 0;
-        }
-        if (segment.last_ticks < 0)
-            continue;
-        if (!rv_grow(&rec->segments, rec->n_segments, sizeof segment))
-            return rv_out_of_memory(err);
-        rec->segments[rec->n_segments++] = segment;
+    if (t->times[time].slot == NO_SLOT) {
+        t->times[time].slot = t->spare == NO_SLOT ? t->n_used++ : t->spare;
+        t->spare = NO_SLOT;
     }
+    return t->times[time].slot;
+}
+
+static rv_status turn_time(const rv_store *store, rv_turning *t, int64_t time, rv_error *err)
+{
+    int64_t slot = slot_for(t, time);
+    RV_TRY(rv_store_turn(store, slot, t->first_at + time * store->layout->heap_samples, t->block,
+                         err));
+    rv_store_empty_time(store, slot);
+    t->spare = slot;
     return RV_OK;
 }
 
-static rv_status scan_file(scanner *s, const char *path, rv_notes *notes, rv_error *err)
+static rv_status turn_piece(const rv_store *store, rv_turning *t, rv_heap_place place,
+                            const rv_piece *piece, rv_error *err)
 {
-    rv_source *source = &s->rec->base;
-    rv_capture *capture;
-    rv_status st = rv_capture_open(&capture, path, err);
-    if (st == RV_OK)
-        st = scan_capture(s, capture, path, err);
-    if (st == RV_OK && rv_capture_damage(capture)) {
-        rv_note(notes, RV_WARNING, "%s: the capture ends early (%s). What comes before is used.",
-                path, rv_capture_damage(capture));
-        source->cut_file = path;
-    }
-    rv_capture_close(capture);
-    if (source->n_files++ == 0)
-        source->name = path;
-    return st;
+    int64_t *n_bytes = &t->times[place.time].n_bytes;
+    if (*n_bytes == time_bytes(store))
+        return RV_OK;
+    *n_bytes += rv_store_put(
+        store, rv_store_index(store, slot_for(t, place.time), place.stream, place.column), piece);
+    return *n_bytes == time_bytes(store) ? turn_time(store, t, place.time, err) : RV_OK;
 }
 
-static rv_status scan_files(scanner *s, const rv_inputs *inputs, bool insisted, rv_notes *notes,
-                            rv_error *err)
-{
-    for (rv_input_file *file = inputs->files; file < inputs->files + inputs->n_files; file++) {
-        file->passed_over = !(insisted && file->named) && !rv_capture_claims(file->path);
-        if (file->passed_over && file->named)
-            return rv_fail(err, RV_INPUT,
-                           "%s: not a pcap, pcapng or SPEAD file, as the other input is. Leave it "
-                           "out, or unpack it.",
-                           file->path);
-        s->rec->n_bytes += file->passed_over ? 0 : file->size;
-    }
-    s->segment_bytes = RV_MAX(MIN_SEGMENT_BYTES, s->rec->n_bytes / MAX_SEGMENTS);
-    s->rec->base.name = inputs->files[0].path;
-    for (size_t i = 0; i < inputs->n_files; i++)
-        if (!inputs->files[i].passed_over)
-            RV_TRY(scan_file(s, inputs->files[i].path, notes, err));
-    return RV_OK;
-}
-
-static rv_status tell_damage(const rv_spead_recording *rec, rv_notes *notes, rv_error *err)
-{
-    static const char *const advice[RV_N_FATES] = {
-        [RV_PACKET_CUT] = "were cut short. Capture with a snapshot length of 9230 or more",
-        [RV_PACKET_FRAGMENTED] = "are IP fragments. Capture where the link carries jumbo frames",
-        [RV_PACKET_MALFORMED] = "are malformed. Check the sender and the disk",
-        [RV_PACKET_UNPLACED] = "lack item pointers, and follow no first packet of an F-engine heap",
-        [RV_PACKET_WILD] = "have a wild feng_id or frequency. Check the sender",
-    };
-    const int64_t *n = rec->fates;
-    for (int fate = RV_N_FATES - 1; fate >= 0; fate--) {
-        if (!advice[fate] || !n[fate])
-            continue;
-        if (!n[RV_PACKET_USED] && fate != RV_PACKET_UNPLACED)
-            return rv_fail(err, RV_INPUT, "%s: holds no usable F-engine packet; %" PRId64 " %s.",
-                           rec->base.name, n[fate], advice[fate]);
-        rv_note(notes, RV_WARNING, "%s: %" PRId64 " packets %s.", rec->base.name, n[fate],
-                advice[fate]);
-    }
-    if (!n[RV_PACKET_USED])
-        return rv_fail(err, RV_INPUT,
-                       "%s: holds no F-engine voltages, but %" PRId64 " other SPEAD packets and "
-                       "%" PRId64 " of other traffic. Check the capture's filter; X-engine output "
-                       "goes to revis compare.",
-                       rec->base.name, n[RV_PACKET_OTHER] + n[RV_PACKET_UNPLACED],
-                       n[RV_PACKET_FOREIGN]);
-    return RV_OK;
-}
-
-static void gather_piece(const rv_heap_layout *layout, rv_gathering *g, const rv_piece *piece)
+static rv_status gather_piece(const rv_heap_layout *layout, rv_gathering *g, const rv_piece *piece,
+                              rv_error *err)
 {
     rv_heap_place place;
     rv_piece fitted = *piece;
@@ -164,15 +66,18 @@ static void gather_piece(const rv_heap_layout *layout, rv_gathering *g, const rv
     if (rv_heap_layout_place(layout, &fitted, &place) != RV_PACKET_USED ||
         place.time < g->times.first || place.time >= g->times.end ||
         place.stream < g->first_stream || place.stream >= g->first_stream + g->store.n_streams)
-        return;
-    size_t heap = rv_store_index(&g->store, place.time - g->times.first,
-                                 place.stream - g->first_stream, place.column);
+        return RV_OK;
+    rv_heap_place own = {place.time - g->times.first, place.stream - g->first_stream, place.column};
     if (piece->heap_bytes != layout->heap_bytes)
         g->n_malformed++;
-    else if (!rv_store_put(&g->store, heap, piece))
+    else if (g->turning)
+        return turn_piece(&g->store, g->turning, own, piece, err);
+    else if (!rv_store_put(&g->store, rv_store_index(&g->store, own.time, own.stream, own.column),
+                           piece))
         g->n_duplicates++;
     else if (g->n_packets)
         g->n_packets[place.stream * layout->n_columns + place.column]++;
+    return RV_OK;
 }
 
 typedef struct {
@@ -189,7 +94,7 @@ static rv_status gather_segment(const rv_heap_layout *layout, rv_gathering *g, c
         rv_capture_close(c->capture);
         RV_TRY(rv_capture_open(&c->capture, segment->path, err));
     }
-    if (!same_file || c->last + 1 != segment)
+    if (!same_file || c->last->end != segment->position)
         RV_TRY(rv_capture_seek(c->capture, segment->position, err));
     c->last = segment;
     for (int64_t i = 0; i < segment->n_records; i++) {
@@ -204,9 +109,9 @@ static rv_status gather_segment(const rv_heap_layout *layout, rv_gathering *g, c
                            rv_capture_damage(c->capture) ? rv_capture_damage(c->capture)
                                                          : "it has shrunk");
         if (record.kind == RV_RECORD_PACKET &&
-            rv_find_piece(&c->memory, &record.packet, destination_of(&record), &piece) ==
+            rv_find_piece(&c->memory, &record.packet, rv_destination_of(&record), &piece) ==
                 RV_PACKET_USED)
-            gather_piece(layout, g, &piece);
+            RV_TRY(gather_piece(layout, g, &piece, err));
     }
     return RV_OK;
 }
@@ -258,12 +163,22 @@ static rv_status spead_read(const rv_source *source, int band, rv_span samples, 
                       .first_stream = source->obs.bands_interleaved ? 0 : band};
     g.store = rv_store_in(block->data + rv_store_block_bytes(l, n_streams, block->n_samples), l,
                           n_streams, g.times.end - g.times.first);
-    RV_TRY(rv_spead_gather(rec, &g, err));
     rv_store_shape_block(&g.store, g.first_stream, block);
-    for (int64_t time = g.times.first; time < g.times.end; time++)
-        RV_TRY(rv_store_turn(&g.store, time - g.times.first,
-                             l->first_sample + time * l->heap_samples - samples.first, block, err));
-    return RV_OK;
+    int64_t n_times = g.times.end - g.times.first;
+    rv_turning *t = g.turning = calloc(1, sizeof *t + (size_t)n_times * sizeof *t->times);
+    if (!t)
+        return rv_out_of_memory(err);
+    t->block = block;
+    t->first_at = l->first_sample + g.times.first * l->heap_samples - samples.first;
+    t->spare = NO_SLOT;
+    for (int64_t time = 0; time < n_times; time++)
+        t->times[time].slot = NO_SLOT;
+    rv_status st = rv_spead_gather(rec, &g, err);
+    for (int64_t time = 0; st == RV_OK && time < n_times; time++)
+        if (t->times[time].n_bytes < time_bytes(&g.store))
+            st = turn_time(&g.store, t, time, err);
+    free(t);
+    return st;
 }
 
 static rv_status spead_read_heaps(const rv_source *source, int band, rv_span samples, uint8_t *data,
@@ -306,23 +221,9 @@ static rv_status spead_open(rv_source **out, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     *out = &rec->base;
     rec->base.ops = &ops;
-    rec->first_arrival_s = INFINITY;
-
-    int window = options->window_heaps ? options->window_heaps : RV_DEFAULT_WINDOW_HEAPS;
-    scanner *s = calloc(1, sizeof *s + (size_t)(window + 1) * sizeof *s->newest);
-    if (!s)
-        return rv_out_of_memory(err);
-    s->rec = rec;
-    s->newest = (int64_t *)(void *)(s + 1);
-    s->window = window + 1;
-    rv_status st = scan_files(s, inputs, options->format != NULL, notes, err);
-    if (st == RV_OK)
-        st = tell_damage(rec, notes, err);
-    if (st == RV_OK)
-        st = rv_heap_layout_make(&rec->layout, &rec->base, &s->survey, options, notes, err);
+    RV_TRY(rv_spead_scan(rec, inputs, options, notes, err));
     rec->base.obs.bands_interleaved = streams_interleave(rec);
-    free(s);
-    return st;
+    return RV_OK;
 }
 
 static bool spead_claims(const rv_input_file *file)

@@ -7,7 +7,7 @@
 
 typedef struct {
     const char *path;
-    int64_t position, n_records;
+    int64_t position, end, n_records;
     int64_t first_ticks, last_ticks;
     int first_frequency, last_frequency;
 } rv_segment;
@@ -22,6 +22,8 @@ typedef struct {
     double first_arrival_s, last_arrival_s;
 } rv_spead_recording;
 
+typedef struct rv_turning rv_turning;
+
 /* Some heap times of some streams, to be put in a store. */
 typedef struct {
     rv_store store;
@@ -29,7 +31,12 @@ typedef struct {
     int first_stream;
     int64_t *n_packets; /* NULL, or counts of those used, to add to: [stream][column] */
     int64_t n_duplicates, n_malformed;
+    rv_turning *turning; /* NULL, unless the store only serves to fill a block */
 } rv_gathering;
+
+/* Reads every capture among the inputs, for the index, the counts and the layout. */
+rv_status rv_spead_scan(rv_spead_recording *rec, const rv_inputs *inputs,
+                        const rv_source_options *options, rv_notes *notes, rv_error *err);
 
 rv_status rv_spead_gather(const rv_spead_recording *rec, rv_gathering *gathering, rv_error *err);
 

@@ -156,18 +156,18 @@ static inline void turn_square(const uint8_t *in, size_t in_stride, uint8_t *out
         memcpy(out + i * out_stride, &v[i], sizeof *v);
 }
 
-/* Goes a cache line of every heap at a time, so that each line is fetched once. */
+/* Writes whole rows in order. The lines that it reads, one of each heap, stay in cache. */
 static void turn_chan(const uint8_t *in, size_t in_stride, uint8_t *out, size_t n_columns,
                       size_t n_samples)
 {
-    size_t row = n_columns * SAMPLE, n_square = n_samples / LINE_SAMPLES * LINE_SAMPLES;
-    for (size_t t = 0; t < n_square; t += LINE_SAMPLES) {
+    size_t row = n_columns * SAMPLE, n_square = n_samples / 4 * 4;
+    for (size_t t = 0; t < n_square; t += 4) {
+        const uint8_t *ahead = in + t / 4 % 4 * in_stride + t * SAMPLE + LINE;
         for (size_t c = 0; c + 4 <= n_columns; c += 4) {
-            for (size_t i = 0; i < 4; i++) {
-                __builtin_prefetch(in + (c + i) * in_stride + t * SAMPLE + 2 * (size_t)LINE);
-                turn_square(in + c * in_stride + (t + 4 * i) * SAMPLE, in_stride,
-                            out + (t + 4 * i) * row + c * SAMPLE, row);
-            }
+            __builtin_prefetch(ahead + c * in_stride);
+            __builtin_prefetch(out + (t + LINE_SAMPLES) * row + 4 * c * SAMPLE, 1);
+            turn_square(in + c * in_stride + t * SAMPLE, in_stride, out + t * row + c * SAMPLE,
+                        row);
         }
     }
     for (size_t c = 0; c < n_columns; c++)

@@ -31,11 +31,6 @@ typedef struct {
     int64_t n_heaps;
 } walk;
 
-static int64_t destination_of(const rv_record *record)
-{
-    return (int64_t)record->address << 16 | record->port;
-}
-
 static bool is_voltage(const rv_spead_packet *packet)
 {
     return packet->feng_raw >= 0 || packet->feng_id >= 0;
@@ -50,7 +45,8 @@ static bool carries_data(const rv_record *record)
 bool rv_xeng_heap_owns(const rv_xeng_heap *heap, const rv_record *record, int64_t position)
 {
     return position >= heap->first && position <= heap->last && carries_data(record) &&
-           record->packet.counter == heap->counter && destination_of(record) == heap->destination;
+           record->packet.counter == heap->counter &&
+           rv_destination_of(record) == heap->destination;
 }
 
 static int by_time(const void *left, const void *right)
@@ -146,13 +142,12 @@ static rv_xeng_flight *find_flight(rv_xeng_index *index, const rv_record *record
 {
     const rv_spead_packet *packet = &record->packet;
     const uint64_t golden = 0x9e3779b97f4a7c15;
-    uint64_t hash =
-        ((uint64_t)destination_of(record) * golden + (uint64_t)packet->counter) * golden;
+    uint64_t hash = (rv_destination_of(record) * golden + (uint64_t)packet->counter) * golden;
     rv_xeng_flight *set = index->flights + (hash >> (64 - SET_BITS)) * WAYS, *idlest = set;
     *is_own = false;
     for (rv_xeng_flight *f = set; f < set + WAYS; f++) {
         if (f->n_packets && f->heap.counter == packet->counter &&
-            f->heap.destination == destination_of(record)) {
+            f->heap.destination == rv_destination_of(record)) {
             /* Counters start again when a sender does. */
             *is_own = !clash(f->heap.timestamp, packet->timestamp) &&
                       !clash(f->heap.frequency, packet->frequency) &&
@@ -174,7 +169,7 @@ static rv_status take_packet(walk *w, const rv_record *record, int64_t position,
     if (!is_own) {
         RV_TRY(land(w, flight, err));
         *flight = (rv_xeng_flight){
-            {packet->counter, destination_of(record), position, position, -1, -1, -1, -1},
+            {packet->counter, rv_destination_of(record), position, position, -1, -1, -1, -1},
             .heap_bytes = -1};
     }
     heap->last = position;

@@ -8,8 +8,9 @@
 enum { RV_XENG_MAX_CHANS = 1 << 20 };
 
 typedef struct {
-    int64_t counter, destination; /* what its packets have in common */
-    int64_t first, last;          /* the positions of its first and last packets in the capture */
+    int64_t counter;
+    uint64_t destination; /* what its packets have in common */
+    int64_t first, last;  /* the positions of its first and last packets in the capture */
     int64_t timestamp, frequency;
     int64_t raw_offset, raw_bytes; /* of xeng_raw in the heap */
 } rv_xeng_heap;
