@@ -177,7 +177,8 @@ static void open_tile(const engine *e, worker *w, const rv_counts *counts)
                         unit->first_chan,
                         w->tile.values,
                         has_weights ? w->weights : NULL,
-                        &w->tally};
+                        &w->tally,
+                        NULL};
     memset((char *)w->tile.values + used, 0, bytes - used);
 }
 

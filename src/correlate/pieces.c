@@ -137,7 +137,7 @@ static rv_status copy_tiles(pieces_sink *s, const piece *p, rv_sink *sink, rv_er
                               s->value_bytes + (head.has_weights ? s->weight_bytes : 0),
                               at + (int64_t)sizeof head, err));
         rv_tile tile = {
-            i, 1, 0, values, head.has_weights ? (float *)(void *)weights : NULL, &head.tally};
+            i, 1, 0, values, head.has_weights ? (float *)(void *)weights : NULL, &head.tally, NULL};
         RV_TRY(sink->ops->write(sink, &tile, err));
         rv_tally_add(&tally, &head.tally);
     }

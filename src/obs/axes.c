@@ -41,6 +41,21 @@ int rv_axes_chan_natives(const rv_axes *axes, int chan)
     return RV_MIN(axes->average, axes->native_chans - chan * axes->average);
 }
 
+float rv_axes_chan_weight(const rv_axes *axes, int chan)
+{
+    int n_natives = rv_axes_chan_natives(axes, chan), n_taken = n_natives;
+    for (int i = 0; axes->left_out && i < n_natives; i++)
+        n_taken -= axes->left_out[chan * axes->average + i];
+    return (float)((double)n_taken / n_natives);
+}
+
+rv_instant rv_axes_middle(const rv_axes *axes, int64_t integration)
+{
+    return rv_instant_plus(
+        rv_clock_instant(&axes->obs->clock, rv_axes_samples(axes, integration).first),
+        rv_axes_integration_s(axes) / 2);
+}
+
 double rv_axes_chan_centre_hz(const rv_axes *axes, int band, int chan)
 {
     double first_hz = axes->obs->bands[axes->bands[band]].first_hz;
@@ -54,6 +69,7 @@ void rv_axes_free(rv_axes *axes)
 {
     free(axes->antennas);
     free(axes->bands);
+    free(axes->left_out);
     free(axes->steps);
     free(axes->recorded);
 }

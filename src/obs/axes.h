@@ -14,7 +14,8 @@ typedef struct {
     int native_chans;     /* in a band, before averaging */
     double native_width_hz;
     int average;
-    int n_chans; /* in a band, after averaging; the last may hold fewer than `average` */
+    int n_chans;    /* in a band, after averaging; the last may hold fewer than `average` */
+    bool *left_out; /* NULL, or for each native channel of a band, that no sum takes it */
 
     /* Step k of the time grid starts at sample origin + k * n_spectra * spectrum_samples. The
      * integrations are the steps in `steps`, which leaves out pauses in the recording. */
@@ -38,6 +39,13 @@ double rv_axes_integration_s(const rv_axes *axes);
 
 /* The native channels in channel `chan` of a band. */
 int rv_axes_chan_natives(const rv_axes *axes, int chan);
+
+/* The weight of channel `chan` of a band when nothing is lost: below 1 if it leaves out flagged
+ * native channels. */
+float rv_axes_chan_weight(const rv_axes *axes, int chan);
+
+/* The middle of an integration. */
+rv_instant rv_axes_middle(const rv_axes *axes, int64_t integration);
 
 /* Where the sky frequency is unknown, the bands are laid side by side from zero. */
 double rv_axes_chan_centre_hz(const rv_axes *axes, int band, int chan);

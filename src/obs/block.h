@@ -14,7 +14,11 @@ typedef enum {
     RV_LOST_MISSING_FRAME,
     RV_LOST_INVALID_CHANNEL,
     RV_LOST_MISSING_PACKET,
-    RV_N_LOSS_CAUSES
+    RV_N_LOSS_CAUSES,
+
+    /* A shift or a filter reached past the first or last sample. It lowers weights, but nothing
+     * that was recorded is lost, so it is not counted. */
+    RV_PAST_THE_ENDS
 } rv_loss_cause;
 
 /* A JSON key, such as "short_file". */
@@ -30,6 +34,11 @@ typedef struct {
 
 typedef struct {
     uint8_t *data; /* owned by the caller of the source */
+
+    /* Set by the caller, if the observation `can_shift`: for each of its inputs, sample s of the
+     * block is to be the one received at s + shifts[input], whatever shift the recorder made. The
+     * samples asked for may then lie outside the recording. NULL asks for them as stored. */
+    const int *shifts;
 
     /* A sample starts at bit first_bit + position * position_bits + channel * chan_bits
      * + time * time_bits, counting from the low bit of each byte. A lost sample of whole bytes

@@ -21,11 +21,12 @@ rv_status rv_obs_init(rv_obs *obs, int n_antennas, int n_pols, int n_bands, rv_e
     obs->mount = "other";
     obs->feed_angle_rad[1] = M_PI / 2;
     obs->site = (rv_site){NAN, NAN, NAN};
+    obs->needs = (rv_needs){.centre = {NAN, NAN}, .n_scheduled_bands = n_bands};
     obs->dut1_s = obs->chan_width_hz = NAN;
     for (int a = 0; a < n_antennas; a++)
         obs->antennas[a] = (rv_antenna){.number = a, .enu_m = {NAN, NAN, NAN}};
     for (int b = 0; b < n_bands; b++)
-        obs->bands[b] = (rv_band){b, NAN};
+        obs->bands[b] = (rv_band){b, NAN, b};
     return RV_OK;
 }
 
@@ -55,6 +56,7 @@ void rv_obs_free(rv_obs *obs)
     free(obs->inputs);
     free(obs->bands);
     free(obs->spans);
+    free(obs->needs.digital_gains);
 }
 
 static float twos_complement(int code, int bits)

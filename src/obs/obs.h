@@ -19,6 +19,10 @@ typedef struct {
 } rv_site;
 
 typedef struct {
+    double ra_rad, dec_rad; /* ICRS */
+} rv_direction;
+
+typedef struct {
     char name[48];
     int number;      /* distinct, and stable between observations where the telescope has one */
     double enu_m[3]; /* east, north and up from the site */
@@ -35,6 +39,7 @@ typedef struct {
 typedef struct {
     int id;
     double first_hz; /* centre of the first channel, or zero frequency of a lone channel */
+    int scheduled;   /* its place among the observation's bands, recorded or not */
 } rv_band;
 
 /* How one component of a sample is stored. The real part lies in the lower bits. */
@@ -52,6 +57,25 @@ typedef struct {
     int total_chans;                    /* of all streams, recorded or not */
     bool rate_assumed;                  /* no receiver was named, so the clock is L band's */
 } rv_heap_grid;
+
+/* A band that is one complex stream about its `first_hz`, with channels centred as MWAX centres
+ * them. All zero for other data. */
+typedef struct {
+    double width_hz; /* the useful part, which is less than the sample rate if it is oversampled */
+    int usual_chans; /* to make of it, unless the user says; 1 needs no transform */
+} rv_baseband;
+
+/* What the metadata say that the visibilities need. */
+typedef struct {
+    rv_direction centre;  /* the observation's own phase centre */
+    bool is_tracked;      /* the voltages are already phased to it */
+    bool has_cables;      /* every input's `cable_m` is still in the voltages */
+    float *digital_gains; /* of voltages, [band][input]; or NULL. Freed with the observation */
+    bool has_passband;    /* every band has the same filter's shape */
+    bool has_centre_spike;
+    rv_instant good_from; /* earlier data are spoilt; zero if none are */
+    int n_scheduled_bands;
+} rv_needs;
 
 typedef struct {
     const char *format;
@@ -76,6 +100,9 @@ typedef struct {
     bool bands_interleaved; /* one read gives every band */
     bool inputs_adjacent;   /* the inputs of one channel and time lie side by side */
     bool can_channelise;    /* a band is a single stream of samples, for an FFT to divide */
+    bool can_shift;         /* the source heeds a block's `shifts` */
+    rv_baseband baseband;
+    rv_needs needs;
 
     rv_coding coding;
     rv_clock clock;

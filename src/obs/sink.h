@@ -33,8 +33,12 @@ typedef struct {
     int n_integrations; /* fewer than the output's tile_integrations only at the end */
     int first_chan;
     void *values;   /* complex, [tile_integrations][row][tile_chans][product], zero past the end */
-    float *weights; /* the valid fraction of each value, or NULL if they are all 1 */
+    float *weights; /* the valid fraction of each value, or NULL if each is rv_axes_chan_weight() */
     const rv_tally *tally;
+
+    /* NULL, or [tile_integrations][tile_chans][antenna]. A value is flagged if either of its
+     * antennas is marked here, or if its weight is 0. */
+    const bool *flags;
 } rv_tile;
 
 typedef struct {
@@ -45,6 +49,7 @@ typedef struct {
     bool raw, is_double, overwrite;
     const rv_inputs *inputs; /* never to be replaced */
     const json_t *provenance;
+    const rv_direction *centre; /* that the values are phased to, or NULL */
 
     /* For an output that is sent over the network. Zero means that the user said nothing. */
     const char *interface;

@@ -65,3 +65,53 @@ rv_direction rv_direction_at(const rv_site *site, rv_instant t, double dut1_s, d
               &source.dec_rad);
     return source;
 }
+
+/* Apparent hour angle and declination. */
+static void observe(const rv_tracker *tracker, rv_instant t, rv_direction source, double place[2])
+{
+    double enu[3];
+    rv_apparent_enu(&tracker->site, t, tracker->dut1_s, source, enu);
+    eraAe2hd(atan2(enu[0], enu[1]), atan2(enu[2], hypot(enu[0], enu[1])),
+             tracker->site.latitude_rad, &place[0], &place[1]);
+}
+
+static rv_frame work_out_knot(const rv_tracker *tracker, rv_instant t)
+{
+    const double step_rad = 1e-4;
+    rv_direction source = tracker->source, north = {source.ra_rad, source.dec_rad + step_rad};
+    double here[2], there[2], sidereal = rv_sidereal_rad(&tracker->site, t, tracker->dut1_s);
+    observe(tracker, t, source, here);
+    observe(tracker, t, north, there);
+    return (rv_frame){.sidereal_rad = sidereal,
+                      .apparent_ra_rad = eraAnp(sidereal - here[0]),
+                      .apparent_dec_rad = here[1],
+                      .position_angle_rad = eraPas(-here[0], here[1], -there[0], there[1])};
+}
+
+/* Between knots only the Earth turns; all else moves by under 0.2 mas. */
+rv_frame rv_track(rv_tracker *tracker, rv_instant t)
+{
+    enum { KNOT_S = 8 };
+    int64_t knot_gps_s = t.gps_s - t.gps_s % KNOT_S + KNOT_S / 2;
+    if (knot_gps_s != tracker->knot_gps_s)
+        tracker->knot = work_out_knot(tracker, (rv_instant){knot_gps_s, 0});
+    tracker->knot_gps_s = knot_gps_s;
+
+    rv_frame frame = tracker->knot;
+    frame.sidereal_rad = eraAnp(frame.sidereal_rad +
+                                RV_EARTH_RAD_S * ((double)(t.gps_s - knot_gps_s) + t.fraction_s));
+    /* From east, north and up, by way of the pole and the source's meridian. */
+    eraIr(frame.axes);
+    eraRx(tracker->site.latitude_rad, frame.axes);
+    eraRy(frame.apparent_ra_rad - frame.sidereal_rad, frame.axes);
+    eraRx(-frame.apparent_dec_rad, frame.axes);
+    eraRz(-frame.position_angle_rad, frame.axes);
+    return frame;
+}
+
+void rv_frame_uvw(const rv_frame *frame, const double enu[3], double uvw[3])
+{
+    for (int i = 0; i < 3; i++)
+        uvw[i] =
+            frame->axes[i][0] * enu[0] + frame->axes[i][1] * enu[1] + frame->axes[i][2] * enu[2];
+}

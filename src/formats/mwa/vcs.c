@@ -242,7 +242,8 @@ static rv_status describe_array(vcs_source *vcs, const bool *has_channel, rv_err
 
     for (int channel = 0, b = 0; channel < RV_MWA_CHANNELS; channel++)
         if (has_channel[channel])
-            obs->bands[b++] = (rv_band){channel, rv_mwa_first_hz(channel)};
+            obs->bands[b++] = (rv_band){channel, rv_mwa_first_hz(channel),
+                                        rv_metafits_channel_index(&vcs->meta, channel)};
     for (int a = 0; a < n_tiles; a++) {
         rv_mwa_tile tile = vcs->metafits_path ? vcs->meta.tiles[a] : placeholder_tile(a);
         obs->antennas[a] = tile.antenna;

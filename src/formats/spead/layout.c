@@ -166,7 +166,7 @@ static void set_bands(rv_heap_layout *l, rv_obs *obs, const rv_receiver *receive
     obs->chan_width_hz = rv_clock_rate_hz(&obs->clock);
     for (int i = 0; i < l->n_streams; i++)
         obs->bands[i] = (rv_band){l->frequencies[i],
-                                  centre_hz + (l->frequencies[i] - middle) * obs->chan_width_hz};
+                                  centre_hz + (l->frequencies[i] - middle) * obs->chan_width_hz, i};
 
     const char *lacking[] = {
         options->receiver ? NULL : "--receiver (l, uhf or s0 to s4)",

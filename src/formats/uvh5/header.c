@@ -24,17 +24,10 @@ static void position_of(const rv_axes *axes, int antenna, double enu_m[3])
                                            : 2.0 * axes->antennas[antenna];
 }
 
-static rv_instant middle_of(const rv_axes *axes, int64_t integration)
-{
-    return rv_instant_plus(
-        rv_clock_instant(&axes->obs->clock, rv_axes_samples(axes, integration).first),
-        rv_axes_integration_s(axes) / 2);
-}
-
 static double julian_date(const rv_axes *axes, int64_t integration)
 {
     double jd[2];
-    rv_instant_utc_jd(middle_of(axes, integration), jd);
+    rv_instant_utc_jd(rv_axes_middle(axes, integration), jd);
     return jd[0] + jd[1];
 }
 
@@ -124,17 +117,19 @@ static void put_constant(rv_h5 *h5, const char *name, hid_t type, int64_t count,
     rv_h5_check(h5, H5Dclose(rv_h5_dataset(h5, name, type, list_of(count), &chunk, value)));
 }
 
-static void put_unphased(rv_h5 *h5, int64_t n_rows, const rv_site *site)
+static void put_catalogue(rv_h5 *h5, int64_t n_rows, const rv_direction *centre)
 {
     rv_h5_put_integer(h5, "Header/Nphase", 1);
-    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_name", "unprojected");
-    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_type", "unprojected");
-    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_frame", "altaz");
-    rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_lon", 0);
-    rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_lat", M_PI / 2);
+    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_name", centre ? "centre" : "unprojected");
+    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_type",
+                   centre ? "sidereal" : "unprojected");
+    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_frame", centre ? "icrs" : "altaz");
+    rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_lon", centre ? centre->ra_rad : 0);
+    rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_lat",
+                   centre ? centre->dec_rad : M_PI / 2);
+    if (centre)
+        rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_epoch", 2000);
     put_constant(h5, "Header/phase_center_id_array", H5T_NATIVE_INT32, n_rows, &(int32_t){0});
-    put_constant(h5, "Header/phase_center_app_dec", H5T_NATIVE_DOUBLE, n_rows, &site->latitude_rad);
-    put_constant(h5, "Header/phase_center_frame_pa", H5T_NATIVE_DOUBLE, n_rows, &(double){0});
 }
 
 /* The exact time grid, which Julian dates are too coarse for. */
@@ -162,25 +157,21 @@ static void put_keywords(rv_h5 *h5, const rv_output *output)
         rv_h5_put_integer(h5, "Header/extra_keywords/OBSID", axes->obs->id);
 }
 
-/* Each integration has the same antennas, and unphased, the same baselines. */
+/* Each integration has the same antennas. */
 static bool fill_baselines(rv_uvh5_rows *rows)
 {
     const rv_axes *axes = rows->output->axes;
     size_t count = rows->n_baselines * (size_t)rows->output->tile_integrations, row = 0;
-    rows->reals = calloc(4 * count, sizeof(double));
+    rows->reals[0] = calloc((RV_UVH5_REALS + 3) * count, sizeof(double));
     rows->numbers[0] = calloc(2 * count, sizeof(int32_t));
-    if (!rows->reals || !rows->numbers[0])
+    if (!rows->reals[0] || !rows->numbers[0])
         return false;
-    rows->uvws = rows->reals + count;
+    for (size_t i = 1; i <= RV_UVH5_REALS; i++)
+        rows->reals[i] = rows->reals[0] + i * count;
     rows->numbers[1] = rows->numbers[0] + count;
     while (row < count) {
         for (int a = 0; a < axes->n_antennas; a++) {
             for (int b = a; b < axes->n_antennas; b++, row++) {
-                double first[3], second[3];
-                position_of(axes, a, first);
-                position_of(axes, b, second);
-                for (size_t i = 0; i < 3; i++)
-                    rows->uvws[3 * row + i] = second[i] - first[i];
                 rows->numbers[0][row] = rv_axes_antenna(axes, a)->number;
                 rows->numbers[1][row] = rv_axes_antenna(axes, b)->number;
             }
@@ -191,10 +182,18 @@ static bool fill_baselines(rv_uvh5_rows *rows)
 
 static void begin_rows(rv_h5 *h5, rv_uvh5_rows *rows, int64_t n_rows)
 {
+    static const char *const names[RV_UVH5_REALS] = {
+        "Header/time_array", "Header/phase_center_app_ra", "Header/phase_center_app_dec",
+        "Header/phase_center_frame_pa"};
     rv_h5_shape list = list_of(n_rows), vectors = {2, {(hsize_t)n_rows, 3}};
     hid_t real = H5T_NATIVE_DOUBLE, whole = H5T_NATIVE_INT32;
-    rows->time = rv_h5_dataset(h5, "Header/time_array", real, list, NULL, NULL);
-    rows->sidereal = rv_h5_dataset(h5, "Header/phase_center_app_ra", real, list, NULL, NULL);
+    rows->n_varying = rows->output->centre ? RV_UVH5_REALS : 2;
+    for (int i = 0; i < rows->n_varying; i++)
+        rows->varying[i] = rv_h5_dataset(h5, names[i], real, list, NULL, NULL);
+    if (!rows->output->centre) {
+        put_constant(h5, names[2], real, n_rows, &rows->tracker.site.latitude_rad);
+        put_constant(h5, names[3], real, n_rows, &(double){0});
+    }
     rows->uvw = rv_h5_dataset(h5, "Header/uvw_array", real, vectors, NULL, NULL);
     rows->antenna[0] = rv_h5_dataset(h5, "Header/ant_1_array", whole, list, NULL, NULL);
     rows->antenna[1] = rv_h5_dataset(h5, "Header/ant_2_array", whole, list, NULL, NULL);
@@ -207,9 +206,12 @@ void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output
     static const int32_t polarisations[] = {-5, -6, -7, -8}; /* XX, YY, XY, YX */
     const rv_axes *axes = output->axes;
     const rv_obs *obs = axes->obs;
+    rv_site site = isnan(obs->site.height_m) ? (rv_site){0, 0, 0} : obs->site;
     *rows = (rv_uvh5_rows){.output = output,
-                           .site = isnan(obs->site.height_m) ? (rv_site){0, 0, 0} : obs->site,
+                           .tracker = {.site = site, .dut1_s = obs->dut1_s},
                            .n_baselines = (size_t)rv_triangle(axes->n_antennas)};
+    if (output->centre)
+        rows->tracker.source = *output->centre;
     int64_t n_rows = (int64_t)rows->n_baselines * axes->n_integrations;
     int n_products = obs->n_pols * obs->n_pols;
 
@@ -219,9 +221,9 @@ void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output
     rv_h5_put_text(h5, "Header/telescope_name", obs->telescope);
     rv_h5_put_text(h5, "Header/instrument", obs->telescope);
     rv_h5_put_text(h5, "Header/telescope_frame", "itrs");
-    rv_h5_put_real(h5, "Header/latitude", rows->site.latitude_rad * ERFA_DR2D);
-    rv_h5_put_real(h5, "Header/longitude", rows->site.longitude_rad * ERFA_DR2D);
-    rv_h5_put_real(h5, "Header/altitude", rows->site.height_m);
+    rv_h5_put_real(h5, "Header/latitude", site.latitude_rad * ERFA_DR2D);
+    rv_h5_put_real(h5, "Header/longitude", site.longitude_rad * ERFA_DR2D);
+    rv_h5_put_real(h5, "Header/altitude", site.height_m);
     if (!isnan(obs->dut1_s))
         rv_h5_put_real(h5, "Header/dut1", obs->dut1_s);
     rv_h5_put_integer(h5, "Header/Nbls", (int64_t)rows->n_baselines);
@@ -232,35 +234,54 @@ void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output
               polarisations);
     put_constant(h5, "Header/integration_time", H5T_NATIVE_DOUBLE, n_rows,
                  &(double){rv_axes_integration_s(axes)});
-    put_antennas(h5, axes, &rows->site);
+    put_antennas(h5, axes, &site);
     put_frequencies(h5, axes);
-    put_unphased(h5, n_rows, &rows->site);
+    put_catalogue(h5, n_rows, output->centre);
     put_keywords(h5, output);
     begin_rows(h5, rows, n_rows);
 }
 
-void rv_uvh5_write_rows(rv_h5 *h5, const rv_uvh5_rows *rows, int64_t first_integration,
-                        int n_integrations)
+/* Fills the rows of one integration, from `row`. */
+static void fill_rows(rv_uvh5_rows *rows, int64_t integration, size_t row)
 {
     const rv_axes *axes = rows->output->axes;
+    rv_instant t = rv_axes_middle(axes, integration);
+    rv_frame frame = {.axes = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+    if (rows->output->centre)
+        frame = rv_track(&rows->tracker, t);
+    else
+        frame.apparent_ra_rad = rv_sidereal_rad(&rows->tracker.site, t, axes->obs->dut1_s);
+    double values[RV_UVH5_REALS] = {julian_date(axes, integration), frame.apparent_ra_rad,
+                                    frame.apparent_dec_rad, frame.position_angle_rad};
+    for (int i = 0; i < rows->n_varying; i++)
+        for (size_t baseline = 0; baseline < rows->n_baselines; baseline++)
+            rows->reals[i][row + baseline] = values[i];
+
+    double places[RV_MAX_INPUTS][3], *uvw = rows->reals[RV_UVH5_REALS] + 3 * row;
+    for (int a = 0; a < axes->n_antennas; a++) {
+        double enu_m[3];
+        position_of(axes, a, enu_m);
+        rv_frame_uvw(&frame, enu_m, places[a]);
+    }
+    for (int a = 0; a < axes->n_antennas; a++)
+        for (int b = a; b < axes->n_antennas; b++)
+            for (int i = 0; i < 3; i++)
+                *uvw++ = places[b][i] - places[a][i];
+}
+
+void rv_uvh5_write_rows(rv_h5 *h5, rv_uvh5_rows *rows, int64_t first_integration,
+                        int n_integrations)
+{
     hsize_t first = (hsize_t)first_integration * rows->n_baselines;
     rv_h5_shape list = list_of(n_integrations * (int64_t)rows->n_baselines);
-    for (int pass = 0; pass < 2; pass++) {
-        double *real = rows->reals;
-        for (int64_t i = first_integration; i < first_integration + n_integrations; i++) {
-            double value = pass
-                               ? rv_sidereal_rad(&rows->site, middle_of(axes, i), axes->obs->dut1_s)
-                               : julian_date(axes, i);
-            for (size_t baseline = 0; baseline < rows->n_baselines; baseline++)
-                *real++ = value;
-        }
-        rv_h5_write_rows(h5, pass ? rows->sidereal : rows->time, H5T_NATIVE_DOUBLE, first, list,
-                         rows->reals);
-        rv_h5_write_rows(h5, rows->antenna[pass], H5T_NATIVE_INT32, first, list,
-                         rows->numbers[pass]);
-    }
+    for (int i = 0; i < n_integrations; i++)
+        fill_rows(rows, first_integration + i, (size_t)i * rows->n_baselines);
+    for (int i = 0; i < rows->n_varying; i++)
+        rv_h5_write_rows(h5, rows->varying[i], H5T_NATIVE_DOUBLE, first, list, rows->reals[i]);
+    for (int i = 0; i < 2; i++)
+        rv_h5_write_rows(h5, rows->antenna[i], H5T_NATIVE_INT32, first, list, rows->numbers[i]);
     rv_h5_write_rows(h5, rows->uvw, H5T_NATIVE_DOUBLE, first,
-                     (rv_h5_shape){2, {list.lengths[0], 3}}, rows->uvws);
+                     (rv_h5_shape){2, {list.lengths[0], 3}}, rows->reals[RV_UVH5_REALS]);
 }
 
 void rv_uvh5_end_header(rv_h5 *h5, const rv_output *output, const rv_tally *tally)
@@ -269,7 +290,10 @@ void rv_uvh5_end_header(rv_h5 *h5, const rv_output *output, const rv_tally *tall
     json_object_set_new(record, "losses", rv_tally_json(tally));
     char *json = json_dumps(record, JSON_ENSURE_ASCII);
     char *history = rv_format(
-        "Correlated by revis " RV_VERSION ". The data are unphased and uncorrected.%s%s\n%s\n",
+        "Correlated by revis " RV_VERSION ". The data are %s and %s.%s%s\n%s\n",
+        output->centre ? "phased" : "unphased",
+        json_array_size(json_object_get(record, "corrections")) ? "corrected as listed"
+                                                                : "uncorrected",
         output->raw ? " They are raw sums." : "",
         output->axes->obs->sky_remedy ? " Positions or frequencies are placeholders." : "",
         json ? json : "");
@@ -284,6 +308,6 @@ void rv_uvh5_end_header(rv_h5 *h5, const rv_output *output, const rv_tally *tall
 
 void rv_uvh5_rows_free(rv_uvh5_rows *rows)
 {
-    free(rows->reals);
+    free(rows->reals[0]);
     free(rows->numbers[0]);
 }
