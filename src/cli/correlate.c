@@ -156,30 +156,52 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
+static rv_label count_label(const json_t *plan, const char *key)
+{
+    rv_label label;
+    snprintf(label.text, sizeof label.text, "%.0f", cli_number(plan, key));
+    return label;
+}
+
+static const char *phasing_of(const json_t *plan)
+{
+    return json_is_object(json_object_get(plan, "phase_centre")) ? "phased" : "unphased";
+}
+
 static void print_plan(FILE *stream, const json_t *plan)
 {
+    bool ends = json_is_number(json_object_get(plan, "duration_s"));
     fprintf(stream, "input       %s, %s, %s from %s\n", cli_string(plan, "input_format"),
-            cli_quantity(plan, "input_bytes", RV_BYTES).text,
-            cli_quantity(plan, "duration_s", RV_SECONDS).text, cli_string(plan, "start_utc"));
+            ends ? cli_quantity(plan, "input_bytes", RV_BYTES).text : "live",
+            ends ? cli_quantity(plan, "duration_s", RV_SECONDS).text : "until it ends,",
+            cli_string(plan, "start_utc"));
     fprintf(stream, "antennas    %.0f (%.0f inputs)\n", cli_number(plan, "n_antennas"),
             cli_number(plan, "n_inputs"));
     fprintf(stream, "channels    %.0f of %s; bands: %zu\n", cli_number(plan, "n_channels"),
             cli_quantity(plan, "freq_res_hz", RV_HERTZ).text,
             json_array_size(json_object_get(plan, "band_ids")));
-    fprintf(stream, "times       %.0f of %s (%.0f spectra each)\n",
-            cli_number(plan, "n_integrations"), cli_quantity(plan, "time_res_s", RV_SECONDS).text,
-            cli_number(plan, "n_spectra"));
-    fprintf(stream, "values      %s, unphased and uncorrected\n",
-            json_is_true(json_object_get(plan, "raw")) ? "raw sums" : "normalised");
-    fprintf(stream, "work        %.0f units; threads: %.0f; kernel: %s; memory: at most %s\n",
-            cli_number(plan, "n_work_units"), cli_number(plan, "n_threads"),
-            cli_string(plan, "kernel"), cli_quantity(plan, "memory_bytes", RV_BYTES).text);
-    fprintf(stream, "output      %s, %s\n", cli_string(plan, "output_format"),
-            cli_quantity(plan, "output_bytes", RV_BYTES).text);
+    fprintf(stream, "times       %s of %s (%.0f spectra each)\n",
+            ends ? count_label(plan, "n_integrations").text : "any number",
+            cli_quantity(plan, "time_res_s", RV_SECONDS).text, cli_number(plan, "n_spectra"));
+    fprintf(stream, "values      %s, %s\n",
+            json_is_true(json_object_get(plan, "raw")) ? "raw sums" : "normalised",
+            phasing_of(plan));
+    char corrections[256] = "";
     size_t i;
-    json_t *path;
-    json_array_foreach(json_object_get(plan, "outputs"), i, path)
-        fprintf(stream, "            %s\n", json_string_value(path));
+    json_t *item;
+    json_array_foreach(json_object_get(plan, "corrections"), i, item)
+        rv_append(corrections, sizeof corrections, "%s%s", i ? ", " : "", json_string_value(item));
+    fprintf(stream, "corrections %s\n", *corrections ? corrections : "none");
+    fprintf(stream, "work        %s units; threads: %.0f; kernel: %s; memory: at most %s\n",
+            ends ? count_label(plan, "n_work_units").text : "any number of",
+            cli_number(plan, "n_threads"), cli_string(plan, "kernel"),
+            cli_quantity(plan, "memory_bytes", RV_BYTES).text);
+    fprintf(stream, "output      %s%s%s\n", cli_string(plan, "output_format"),
+            cli_number(plan, "output_bytes") > 0 ? ", " : "",
+            cli_number(plan, "output_bytes") > 0 ? cli_quantity(plan, "output_bytes", RV_BYTES).text
+                                                 : "");
+    json_array_foreach(json_object_get(plan, "outputs"), i, item)
+        fprintf(stream, "            %s\n", json_string_value(item));
 }
 
 /* Puts what came in place of the open-ended plan. */
@@ -218,10 +240,17 @@ static rv_status correlate(rv_plan *plan, json_t *summary, rv_notes *notes, doub
     json_object_update_new(summary, json_pack("{so sf sf sI}", "losses", losses, "wall_s", wall_s,
                                               "cpu_s", rv_host_cpu_s(), "peak_memory_bytes",
                                               (json_int_t)rv_host_peak_bytes()));
-    cli_say("wrote %s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, unphased.",
-            plan->options->output, wall_s, cli_number(summary, "n_integrations"),
-            cli_quantity(summary, "time_res_s", RV_SECONDS).text, cli_number(summary, "n_channels"),
-            cli_quantity(summary, "freq_res_hz", RV_HERTZ).text, cli_number(summary, "n_antennas"));
+    const json_t *outputs = json_object_get(summary, "outputs");
+    bool in_pieces = live && json_array_size(outputs) > 0;
+    if (plan->axes.n_integrations > 0)
+        cli_say("wrote %s%s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, %s.",
+                in_pieces ? json_string_value(json_array_get(outputs, 0)) : plan->options->output,
+                in_pieces && json_array_size(outputs) > 1 ? " and the pieces after it" : "", wall_s,
+                cli_number(summary, "n_integrations"),
+                cli_quantity(summary, "time_res_s", RV_SECONDS).text,
+                cli_number(summary, "n_channels"),
+                cli_quantity(summary, "freq_res_hz", RV_HERTZ).text,
+                cli_number(summary, "n_antennas"), phasing_of(summary));
     return RV_OK;
 }
 

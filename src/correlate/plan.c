@@ -157,6 +157,11 @@ static rv_status plan_sink(rv_plan *plan, rv_notes *notes, rv_error *err)
     if (live && !rv_is_endpoint_url(options->output))
         return rv_pieces_plan(&plan->sink, &plan->output, plan->format, options->split_s, notes,
                               err);
+    const rv_axes *axes = &plan->axes;
+    if (!live && rv_is_endpoint_url(options->output) &&
+        axes->recorded[axes->n_recorded - 1].end % axes->n_spectra)
+        rv_note(notes, RV_WARNING,
+                "the last integration is short, so xeng_raw marks all of it as missing.");
     return plan->format->plan(&plan->sink, &plan->output, notes, err);
 }
 
@@ -270,6 +275,10 @@ json_t *rv_plan_json(const rv_plan *plan)
                   plan->devices.n_gpus ? plan->devices.kind : plan->kernels->name, "n_threads",
                   plan->n_threads, "n_work_units", (json_int_t)plan->grid.n_units, "memory_bytes",
                   (json_int_t)plan->memory_bytes));
+    if (rv_source_is_live(plan->source) && plan->source->end_sample == INT64_MAX &&
+        plan->options->selection.duration_s == 0)
+        json_object_update_new(facts, json_pack("{sn sn sn sn}", "input_bytes", "duration_s",
+                                                "n_integrations", "n_work_units"));
     return facts;
 }
 

@@ -208,6 +208,12 @@ static rv_status set_times(rv_axes *axes, const char *name, const rv_selection *
             add_recorded(axes, spectra);
     }
     rv_label first = rv_instant_label(rv_clock_instant(&obs->clock, extent.first));
+    if (!overlaps && selection->has_start_ticks)
+        return rv_fail(err, RV_USAGE,
+                       "%s: --start-timestamp selects none of the data, which run from %" PRId64
+                       " to %" PRId64 ".",
+                       name, obs->heaps.origin_ticks + extent.first * obs->heaps.sample_ticks,
+                       obs->heaps.origin_ticks + extent.end * obs->heaps.sample_ticks);
     if (!overlaps)
         return rv_fail(err, RV_USAGE,
                        "%s: --start and --duration select none of the data, which run from %s to "

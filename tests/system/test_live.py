@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import captures
@@ -135,6 +136,15 @@ def test_pieces_are_finished_as_it_runs_and_a_signal_finishes_the_last(revis, en
             read_uvh5(name).times_jd, read_uvh5(OUT).times_jd[5 * i :][:5]
         )
         assert revis("compare", name, OUT).stdout.startswith("identical")
+
+
+def test_a_signal_leaves_out_what_was_still_arriving(revis):
+    sent = [packet for key, packet in PACKETS.items() if key < (44, 1, 0)]
+    with correlating(revis.path, *JOB, "--strict") as job:
+        send(job, sent)
+        time.sleep(0.3)
+        job.process.terminate()
+    check(VOLTAGES[:, :, : 44 * MODE.spectra])
 
 
 def test_a_signal_before_any_data(revis):

@@ -184,3 +184,15 @@ def test_what_the_packets_leave_unsaid_is_asked_for(revis):
     done = revis("correlate", name, *MODE.options, *captures.sky_options(2), "-o", OUT, status=None)
     assert done.returncode in (2, 3) and "antennas.txt" in done.stderr
     assert not Path(OUT).exists()
+
+
+def test_a_32k_mode_is_not_guessed(revis):
+    voltages = noise(n_chans=8)
+    narrow = Mode(nchan=32768, spectra=32, decimation=8)
+    name = captures.save_pcap(narrow.packets(voltages).values())
+    assert "--decimation" in revis("inspect", name, "--nchan=32768", status=2).stderr
+    assert revis.inspect(name, "--nchan=32768", "--decimation=8")["spead"]["heap_channels"] == 8
+
+    shape = ["--nchan=32768", "--spectra-per-heap=32", "--channels=128", "--duration=5ms"]
+    revis("simulate", "spead", "-o", "wide", *shape)
+    assert revis.inspect("wide/feng.pcap", "--nchan=32768")["spead"]["spectra_per_heap"] == 32

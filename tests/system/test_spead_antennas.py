@@ -74,7 +74,8 @@ FAULTS = {
     "line 1: the name must be": f"{'m' * 48}, {REFERENCE}",
     "line 4: m001 is listed twice": PLAIN + "\n" + LINES[1],
     "line 1: too long, or not text": PLAIN.encode("utf-16"),
-    "line 2049: more than 2048": "".join(f"a{i}, {REFERENCE}\n" for i in range(2049)),
+    "line 2049: more than 2048": "".join(f"a{i}, {REFERENCE}, 1, {i}\n" for i in range(2049)),
+    "line 2: b has the position of a": f"a, {REFERENCE}, 13.5\nb, {REFERENCE}, 13.5",
     "lists no antennas": "# nothing\n",
 }
 

@@ -11,6 +11,7 @@
 
 enum {
     SKARAB_SPECTRA = 256,
+    KATGPUCBF_32K_SPECTRA = 32,
     MOST_WIDEBAND_CHANS = 32768,
     MAX_HEAP_TIME_BYTES = 1 << 30,
     PLACEHOLDER_GPS_S = 630720013, /* the start of 2000 */
@@ -26,10 +27,11 @@ static int64_t find_heap_samples(const rv_survey *survey, const rv_source_option
     if (survey->described[0] * survey->described[1] * RV_HEAP_SAMPLE_BYTES ==
         survey->heap_size.value)
         return survey->described[1];
-    /* SKARAB's narrowband modes differ from its 32k mode only in their step. */
-    if (options->nchan && step &&
-        (options->decimation || !skarab || options->nchan < MOST_WIDEBAND_CHANS))
-        return step / (2 * (int64_t)options->nchan * RV_MAX(options->decimation, 1));
+    /* Narrowband modes differ from the 32k mode only in their step. */
+    int64_t n = options->nchan ? step / (2 * (int64_t)options->nchan) : 0;
+    if (n && (options->decimation || options->nchan < MOST_WIDEBAND_CHANS ||
+              n <= (skarab ? SKARAB_SPECTRA : KATGPUCBF_32K_SPECTRA)))
+        return n / RV_MAX(options->decimation, 1);
     return skarab ? SKARAB_SPECTRA : 0;
 }
 
@@ -43,12 +45,13 @@ static rv_status find_shape(rv_heap_layout *l, rv_source *source, const rv_surve
                        "%s: its heaps all have one time stamp, so their shape does not show. Give "
                        "--nchan and --spectra-per-heap.",
                        source->name);
-    if (!n_samples && !n_chans)
+    if (!n_samples && (!n_chans || n_chans >= MOST_WIDEBAND_CHANS))
         return rv_fail(err, RV_USAGE,
                        "%s: heaps of %" PRId64 " bytes, %" PRId64 " ADC samples apart, fit several "
-                       "modes, and no descriptor says which. Give --nchan (the F-engines' channels "
-                       "in all, such as 4096) or --spectra-per-heap.",
-                       source->name, heap_bytes, step);
+                       "modes, and no descriptor says which. Give %s or --spectra-per-heap.",
+                       source->name, heap_bytes, step,
+                       n_chans ? "--decimation (1 unless it is narrowband)"
+                               : "--nchan (the F-engines' channels in all, such as 4096)");
     int64_t product = step / RV_MAX(2 * n_samples, 1); /* channels times decimation */
     if (!n_chans)
         n_chans = decimation ? product / decimation : RV_MIN(product, MOST_WIDEBAND_CHANS);

@@ -196,6 +196,8 @@ static void *run_receiver(void *context)
         rv_ring_close(&live->ring, silence_s >= IDLE_S);
     }
     release(live, horizon(live));
+    if (live->interrupted)
+        rv_ring_cut_short(&live->ring);
     live->base.end_sample = l->first_sample + (live->ring.newest + 1) * l->heap_samples;
     rv_ring_end(&live->ring);
     return NULL;

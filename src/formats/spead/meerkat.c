@@ -146,9 +146,13 @@ static rv_status add_antenna(char *line, rv_site *site, rv_antenna *antennas, in
     if (own.latitude_rad != site->latitude_rad || own.longitude_rad != site->longitude_rad ||
         own.height_m != site->height_m)
         rv_enu_move(&own, site, antenna->enu_m);
-    for (int other = 0; other < index; other++)
-        if (strcasecmp(antennas[other].name, antenna->name) == 0)
+    for (const rv_antenna *other = antennas; other < antenna; other++) {
+        const double *a = antenna->enu_m, *b = other->enu_m;
+        if (strcasecmp(other->name, antenna->name) == 0)
             return rv_fail(err, RV_INPUT, "%s is listed twice", antenna->name);
+        if (a[0] == b[0] && a[1] == b[1] && a[2] == b[2])
+            return rv_fail(err, RV_INPUT, "%s has the position of %s", antenna->name, other->name);
+    }
     return RV_OK;
 }
 

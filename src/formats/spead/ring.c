@@ -120,6 +120,13 @@ static void announce(rv_ring *ring, bool *flag)
     pthread_mutex_unlock(&ring->lock);
 }
 
+void rv_ring_cut_short(rv_ring *ring)
+{
+    while (ring->newest >= ring->open_from &&
+           ring->slots[slot_of(ring, ring->newest)].n_bytes < ring->time_bytes)
+        ring->newest--;
+}
+
 void rv_ring_end(rv_ring *ring)
 {
     rv_ring_close(ring, true);

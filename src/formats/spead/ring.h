@@ -43,6 +43,9 @@ rv_packet_fate rv_ring_put(rv_ring *ring, const rv_piece *piece, rv_heap_place p
 /* Closes the times that are due, or with `all` every one that has begun. */
 void rv_ring_close(rv_ring *ring, bool all);
 
+/* Forgets the newest times, as far back as they are incomplete: they were still arriving. */
+void rv_ring_cut_short(rv_ring *ring);
+
 /* Closes all, and lets reads fall short. */
 void rv_ring_end(rv_ring *ring);
 
