@@ -26,7 +26,9 @@ enum {
     SELECT_ANTENNAS,
     RAW,
     PRECISION,
-    PHASE_CENTRE,
+    FFT_SAMPLES,
+    PFB,
+    PFB_TAPS,
     DEVICE,
     KERNEL,
     MEMORY,
@@ -44,11 +46,9 @@ static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
     {"output", 'o', "OUT", 0, "A .uvh5 file, spead://HOST:PORT, or with --format a directory", 0},
     {"format", FORMAT, "mwax-fits|gpubox", 0, "The MWA's own FITS, with a metafits to match", 0},
-    {"raw", RAW, NULL, 0, "Plain sums of products: no scaling or metadata flags", 0},
+    {"raw", RAW, NULL, 0, "Plain sums of products: no scaling, corrections or flags", 0},
     {"precision", PRECISION, "single|double", 0, "Of UVH5 values; double holds raw sums exactly",
      0},
-    {"phase-centre", PHASE_CENTRE, "none", 0, "The output is always unphased", 0},
-    {"phase-center", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing output", 0},
     {"summary", SUMMARY, "FILE", 0, "Write the plan, losses and timing as JSON; - for stdout", 0},
     {NULL, 0, NULL, 0, "Resolution:", 2},
@@ -56,6 +56,10 @@ static const struct argp_option option_table[] = {
     {"spectra", SPECTRA, "N", 0, "The same, in spectra", 0},
     {"freq-res", 'f', "40kHz", 0, "Channel width (default: native)", 0},
     {"average", 'c', "N", 0, "The same, in channels averaged", 0},
+    {"pfb", PFB, NULL, 0, "MWAX: a polyphase filterbank, in place of the FFT", 0},
+    {"pfb-taps", PFB_TAPS, "FILE", 0, "The same, with these taps", 0},
+    {"fft-samples", FFT_SAMPLES, "N", 0, "MWAX, EDA2: the transform's length (default: up to 5 ms)",
+     0},
     {NULL, 0, NULL, 0, "Selection:", 3},
     {"start", START, "TIME", 0, "An offset (2s), ISO UTC, or gps:N", 0},
     {"start-timestamp", START_TIMESTAMP, "N", 0, "SPEAD: the same, in ADC samples", 0},
@@ -84,6 +88,15 @@ static error_t parse_selection(int key, char *text, rv_selection *selection)
     case SPECTRA: selection->spectra = cli_integer("--spectra", text, 1, INT64_MAX); break;
     case 'f': selection->freq_res_hz = cli_positive("--freq-res", text, RV_HERTZ); break;
     case 'c': selection->average = cli_integer("--average", text, 1, RV_MAX_CHANS); break;
+    case PFB:
+    case PFB_TAPS:
+        selection->uses_filterbank = true;
+        selection->taps_path = text ? text : selection->taps_path;
+        break;
+    case FFT_SAMPLES:
+        selection->fft_samples =
+            (int)cli_integer("--fft-samples", text, 2, (int64_t)2 * RV_MAX_CHANS);
+        break;
     case START: selection->start = cli_when("--start", text); break;
     case START_TIMESTAMP:
         selection->start_ticks = cli_integer("--start-timestamp", text, 0, (int64_t)1 << 56);
@@ -126,12 +139,6 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case FORMAT: options->format = text; break;
     case RAW: options->raw = true; break;
     case PRECISION: options->is_double = cli_choice("--precision", text, precisions); break;
-    case PHASE_CENTRE:
-        if (strcasecmp(text, "none") != 0)
-            cli_usage_error("--phase-centre '%s': revis writes unphased data. Give 'none', and "
-                            "phase the output with pyuvdata or Birli.",
-                            text);
-        break;
     case OVERWRITE: options->overwrite = true; break;
     case SUMMARY: args->summary = text; break;
     case DEVICE: options->device = text; break;
@@ -143,7 +150,10 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case SPLIT: options->split_s = cli_positive("--split", text, RV_SECONDS); break;
     case INTERFACE: options->source.interface = text; break;
     case TTL: options->ttl = (int)cli_integer("--ttl", text, 1, 255); break;
-    case ARGP_KEY_INIT: state->child_inputs[0] = &args->source; break;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &args->source;
+        state->child_inputs[1] = &options->corrections;
+        break;
     case ARGP_KEY_SUCCESS:
         if (!options->output || !*options->output)
             cli_usage_error("no output. Name one, for example -o out.uvh5.");
@@ -330,8 +340,10 @@ static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes,
 
 rv_status cli_correlate(const cli_call *call, rv_error *err)
 {
-    static const struct argp_child children[] = {
-        {&cli_source_argp, 0, "Input:", 4}, {&cli_common_argp, 0, NULL, -1}, {0}};
+    static const struct argp_child children[] = {{&cli_source_argp, 0, "Input:", 4},
+                                                 {&cli_corrections_argp, 0, "Corrections:", 4},
+                                                 {&cli_common_argp, 0, NULL, -1},
+                                                 {0}};
     static const struct argp argp = {
         option_table, parse, "INPUT... -o OUT",
         "Correlate MWA, VDIF or MeerKAT voltages.\v"

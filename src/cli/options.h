@@ -22,6 +22,9 @@ typedef struct {
 /* -q, -v and -h. It takes no input. */
 extern const struct argp cli_common_argp;
 
+/* Its input is an rv_correction_options. */
+extern const struct argp cli_corrections_argp;
+
 void cli_parse(const struct argp *argp, const cli_call *call, void *input);
 
 /* Free `inputs` even on failure. */

@@ -75,27 +75,21 @@ void rv_counts_of_unit(rv_counts *counts, rv_weigher *weigher, const rv_work_uni
         rv_span spectra = rv_grid_spectra(grid, unit, i);
         for (int chan = unit->first_chan; chan < unit->first_chan + grid->tile_chans;
              chan++, cell++) {
-            int n_natives = rv_axes_chan_natives(axes, chan % axes->n_chans);
+            int n_natives = rv_axes_chan_takes(axes, chan % axes->n_chans);
             counts->cells[cell].n_spectra = (double)(spectra.end - spectra.first) * n_natives;
             if (spectra.first == spectra.end || block->n_losses == 0)
                 continue;
             rv_span sources =
                 rv_block_chans(axes, block, chan / axes->n_chans, chan % axes->n_chans, 1);
             for (int64_t source = sources.first; source < sources.end; source++) {
+                if (axes->spectrum_samples == 1 && axes->left_out[source % axes->obs->n_chans])
+                    continue;
                 const double *lost = rv_weigh(weigher, block, (int)source, spectra);
                 if (lost)
                     lose(counts, cell, lost, axes->spectrum_samples > 1 ? n_natives : 1);
             }
         }
     }
-}
-
-/* The native spectra in a whole integration of a cell. */
-static double whole_count(const rv_counts *counts, const rv_work_unit *unit, size_t cell)
-{
-    const rv_axes *axes = counts->grid->axes;
-    int chan = unit->first_chan + (int)(cell % (size_t)counts->grid->tile_chans);
-    return (double)axes->n_spectra * rv_axes_chan_natives(axes, chan % axes->n_chans);
 }
 
 static void weigh_cell(const rv_counts *counts, size_t cell, double whole,
@@ -117,17 +111,18 @@ bool rv_counts_weigh_tile(const rv_counts *counts, const rv_work_unit *unit,
                           const rv_product_map *map, float *weights)
 {
     const rv_plan *plan = map->plan;
-    bool filled = false;
-    for (size_t cell = 0; cell < (size_t)unit->n_integrations * (size_t)plan->grid.tile_chans;
-         cell++) {
-        double whole = whole_count(counts, unit, cell);
-        if (!counts->cells[cell].is_lossy && counts->cells[cell].n_spectra == whole)
-            continue;
-        for (size_t i = 0, n = filled ? 0 : rv_tile_values(&plan->output, &plan->sink->layout);
-             i < n; i++)
-            weights[i] = 1;
-        filled = true;
-        weigh_cell(counts, cell, whole, map, weights);
+    const rv_axes *axes = &plan->axes;
+    size_t n_chans = (size_t)plan->grid.tile_chans, n_used = (size_t)unit->n_integrations * n_chans;
+    bool usual = !counts->any_lossy;
+    for (size_t cell = 0; usual && cell < n_used; cell++) {
+        int chan = (unit->first_chan + (int)(cell % n_chans)) % axes->n_chans;
+        usual = counts->cells[cell].n_spectra ==
+                (double)axes->n_spectra * rv_axes_chan_takes(axes, chan);
     }
-    return filled;
+    for (size_t cell = 0; !usual && cell < counts->n_cells; cell++) {
+        int chan = (unit->first_chan + (int)(cell % n_chans)) % axes->n_chans;
+        weigh_cell(counts, cell, (double)axes->n_spectra * rv_axes_chan_natives(axes, chan), map,
+                   weights);
+    }
+    return !usual;
 }

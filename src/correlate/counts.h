@@ -27,7 +27,8 @@ void rv_counts_add(rv_counts *to, const rv_counts *from);
 void rv_counts_of_unit(rv_counts *counts, rv_weigher *weigher, const rv_work_unit *unit,
                        const rv_block *block);
 
-/* Fills the weights of a tile, unless they would all be 1, and says whether it did. */
+/* Fills the weights of a tile, unless each would be rv_axes_chan_weight(), and says whether it did.
+ */
 bool rv_counts_weigh_tile(const rv_counts *counts, const rv_work_unit *unit,
                           const rv_product_map *map, float *weights);
 

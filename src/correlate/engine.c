@@ -1,7 +1,9 @@
 #include "correlate/engine.h"
 
 #include "base/memory.h"
+#include "correlate/finish.h"
 #include "correlate/multiplier.h"
+#include "pipeline/baseband.h"
 #include "pipeline/turns.h"
 
 #include <stdlib.h>
@@ -15,6 +17,10 @@ typedef struct {
     rv_block block;
     rv_tile tile;
     float *weights;
+    rv_delay_model model;
+    int *shifts;
+    rv_phase *phases; /* as in rv_assignment */
+    rv_finisher *finisher;
     rv_tally tally, total; /* of the unit, and later of its tile; of all its units */
     rv_status status;      /* of computing, which writing reports */
     rv_error error;
@@ -61,11 +67,18 @@ static size_t weight_bytes(const rv_plan *plan)
     return rv_tile_values(&plan->output, &plan->sink->layout) * sizeof(float);
 }
 
+static size_t phase_count(const rv_plan *plan)
+{
+    return (size_t)plan->grid.tile_integrations * (size_t)rv_tile_bands(plan) *
+           (size_t)rv_axes_n_inputs(&plan->axes);
+}
+
 double rv_engine_bytes(const rv_plan *plan)
 {
     const rv_layout *layout = &plan->sink->layout;
     double worker_bytes =
-        (double)(rv_plan_block_bytes(plan) + value_bytes(plan) + weight_bytes(plan));
+        (double)(rv_plan_block_bytes(plan) + value_bytes(plan) + weight_bytes(plan) +
+                 phase_count(plan) * sizeof(rv_phase) + rv_finisher_bytes(plan));
     double weigher_bytes =
         (double)rv_weigher_bytes(plan->axes.obs->n_loss_groups, plan->grid.slice_spectra);
     double map_bytes = 3.0 * sizeof(uint32_t) * layout->n_rows * layout->row_products;
@@ -106,7 +119,8 @@ static rv_status count_losses(const engine *e, worker *w, rv_error *err)
             const rv_loss *loss = &w->block.losses[i];
             int64_t n_chans =
                 RV_MIN(loss->end_chan, ours.end) - RV_MAX(loss->first_chan, ours.first);
-            if (n_chans <= 0 || e->group_inputs[loss->group] == 0)
+            if (n_chans <= 0 || e->group_inputs[loss->group] == 0 ||
+                loss->cause == RV_PAST_THE_ENDS)
                 continue;
             if (e->plan->options->strict)
                 return refuse_loss(e, w, loss, band, err);
@@ -118,6 +132,37 @@ static rv_status count_losses(const engine *e, worker *w, rv_error *err)
     return RV_OK;
 }
 
+/* Hides the samples that only a filterbank reads, on either side of the block. */
+static void hide_margins(rv_block *block, int64_t margin)
+{
+    size_t n_kept = 0;
+    block->n_samples -= 2 * margin;
+    block->first_bit += (size_t)margin * block->time_bits;
+    for (size_t i = 0; i < block->n_losses; i++) {
+        rv_loss loss = block->losses[i];
+        loss.samples = (rv_span){RV_MAX(loss.samples.first - margin, 0),
+                                 RV_MIN(loss.samples.end - margin, block->n_samples)};
+        if (loss.samples.first < loss.samples.end)
+            block->losses[n_kept++] = loss;
+    }
+    block->n_losses = n_kept;
+}
+
+static void find_phases(const engine *e, worker *w)
+{
+    const rv_plan *plan = e->plan;
+    int first_band = w->unit.first_chan / plan->axes.n_chans;
+    rv_phase *phase = w->phases;
+    for (int i = 0; i < w->unit.n_integrations; i++) {
+        rv_span spectra = rv_grid_spectra(&plan->grid, &w->unit, i);
+        rv_delay_model_at(&w->model, (rv_span){w->unit.spectra.first + spectra.first,
+                                               w->unit.spectra.first + spectra.end});
+        for (int band = first_band; band < first_band + rv_tile_bands(plan); band++)
+            for (int column = 0; column < rv_axes_n_inputs(&plan->axes); column++)
+                *phase++ = rv_delay_phase(&w->model, e->map.inputs[column], band, w->shifts);
+    }
+}
+
 static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err)
 {
     const engine *e = context;
@@ -125,12 +170,18 @@ static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err
     worker *w = &e->workers[index];
     w->unit = rv_grid_unit(&e->plan->grid, unit);
     w->tally = (rv_tally){0};
-    rv_span samples = {axes->origin + w->unit.spectra.first * axes->spectrum_samples,
-                       axes->origin + w->unit.spectra.end * axes->spectrum_samples};
-    if (samples.first == samples.end)
+    if (w->unit.spectra.first == w->unit.spectra.end)
         return RV_OK;
+    int64_t margin = rv_filter_margin(axes);
+    rv_span samples = {axes->origin + w->unit.spectra.first * axes->spectrum_samples - margin,
+                       axes->origin + w->unit.spectra.end * axes->spectrum_samples + margin};
+    if (w->shifts) {
+        rv_delay_model_at(&w->model, w->unit.spectra);
+        rv_delay_shifts(&w->model, w->shifts);
+    }
     RV_TRY(rv_source_read(e->plan->source, axes->bands[w->unit.first_chan / axes->n_chans], samples,
                           &w->block, err));
+    hide_margins(&w->block, margin);
     w->unit.spectra.end = w->unit.spectra.first + w->block.n_samples / axes->spectrum_samples;
     RV_TRY(count_losses(e, w, err));
     rv_tally_add(&w->total, &w->tally);
@@ -197,9 +248,13 @@ static void compute_unit(void *context, int worker_index, int slot_index, int64_
     if (rv_grid_ends_tile(grid, unit))
         open_tile(e, w, &s->counts);
     bool has_samples = unit->spectra.first < unit->spectra.end && !w->block.empty;
-    rv_assignment assignment = {slot_index, unit, has_samples ? &w->block : NULL, &s->counts,
-                                w->tile.values};
+    if (has_samples && w->phases)
+        find_phases(e, w);
+    rv_assignment assignment = {slot_index, unit,       has_samples ? &w->block : NULL,
+                                w->phases,  &s->counts, w->tile.values};
     w->status = e->multiplier->compute(e->state, &assignment, &w->error);
+    if (w->status == RV_OK && rv_grid_ends_tile(grid, unit))
+        rv_finish(w->finisher, &w->tile);
 }
 
 static rv_status write_unit(void *context, int index, int64_t unit, rv_error *err)
@@ -223,7 +278,16 @@ static rv_status init_worker(const engine *e, worker *w, rv_error *err)
     w->block.data = data;
     RV_TRY(e->multiplier->allocate(&w->tile.values, value_bytes(e->plan), err));
     w->weights = rv_buffer_new(weight_bytes(e->plan));
-    return w->weights ? RV_OK : rv_out_of_memory(err);
+    w->finisher = rv_finisher_new(e->plan);
+    w->model = rv_delay_model_of(&e->plan->corrections);
+    const rv_obs *obs = e->plan->axes.obs;
+    bool ready = w->weights && w->finisher;
+    if (obs->can_shift && !e->plan->output.raw)
+        ready &= (w->block.shifts = w->shifts = calloc(
+                      (size_t)obs->n_antennas * (size_t)obs->n_pols, sizeof *w->shifts)) != NULL;
+    if (e->plan->corrections.has_delays)
+        ready &= (w->phases = calloc(phase_count(e->plan), sizeof *w->phases)) != NULL;
+    return ready ? RV_OK : rv_out_of_memory(err);
 }
 
 static rv_status init_engine(engine *e, rv_error *err)
@@ -261,6 +325,9 @@ static void free_engine(engine *e)
         e->multiplier->release(e->workers[i].tile.values);
         free(e->workers[i].block.losses);
         free(e->workers[i].weights);
+        free(e->workers[i].shifts);
+        free(e->workers[i].phases);
+        rv_finisher_free(e->workers[i].finisher);
     }
     for (int i = 0; e->slots && i < e->plan->n_slots; i++) {
         rv_weigher_free(&e->slots[i].weigher);

@@ -3,16 +3,33 @@
 #define RV_CORRELATE_MULTIPLIER_H
 
 #include "correlate/counts.h"
+#include "pipeline/delays.h"
 
 typedef struct {
     int slot;
     const rv_work_unit *unit;
     const rv_block *block; /* NULL if it has no valid samples */
+    const rv_phase
+        *phases; /* [integration][band of the tile][column]; NULL if there are no delays */
 
     /* These are used only by a unit that ends its tile, and then cover all its slices. */
     const rv_counts *counts;
     void *values;
 } rv_assignment;
+
+static inline int rv_tile_bands(const rv_plan *plan)
+{
+    return RV_MAX(plan->grid.tile_chans / plan->axes.n_chans, 1);
+}
+
+/* Those of each column, for one integration and channel of the tile; or NULL. */
+static inline const rv_phase *rv_phases_at(const rv_plan *plan, const rv_assignment *assignment,
+                                           int integration, int tile_chan)
+{
+    size_t cell = (size_t)(integration * rv_tile_bands(plan) + tile_chan / plan->axes.n_chans);
+    return assignment->phases ? assignment->phases + cell * (size_t)rv_axes_n_inputs(&plan->axes)
+                              : NULL;
+}
 
 typedef struct {
     double (*host_bytes)(const rv_plan *plan);

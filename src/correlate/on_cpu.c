@@ -2,6 +2,7 @@
 #include "correlate/multiplier.h"
 
 #include "base/memory.h"
+#include "pipeline/baseband.h"
 #include "pipeline/turns.h"
 
 #include <stdlib.h>
@@ -17,6 +18,7 @@ typedef struct {
     rv_channeliser *channeliser;
     strip_sums strip;
     void *scratch;
+    double *gains;
 } slot;
 
 typedef struct {
@@ -43,6 +45,13 @@ static int strip_natives(const rv_plan *plan)
                        plan->axes.native_chans);
 }
 
+static size_t gain_bytes(const rv_plan *plan)
+{
+    return rv_plan_has_gains(plan) ? (size_t)strip_natives(plan) *
+                                         (size_t)plan->grid.strip.n_inputs * 2 * sizeof(double)
+                                   : 0;
+}
+
 static size_t accumulator_count(const rv_plan *plan)
 {
     return (size_t)plan->n_accumulators * (size_t)plan->grid.n_strips;
@@ -50,7 +59,7 @@ static size_t accumulator_count(const rv_plan *plan)
 
 static double cpu_bytes(const rv_plan *plan)
 {
-    size_t slot_bytes = strip_bytes(plan) + rv_scratch_bytes(plan->grid.strip) +
+    size_t slot_bytes = strip_bytes(plan) + gain_bytes(plan) + rv_scratch_bytes(plan->grid.strip) +
                         rv_channeliser_bytes(&plan->axes, strip_natives(plan));
     return (double)slot_bytes * plan->n_slots +
            (double)(accumulator_count(plan) * strip_bytes(plan));
@@ -58,16 +67,22 @@ static double cpu_bytes(const rv_plan *plan)
 
 /* Leaves in the slot the sums over `spectra`, which count from the block's start. */
 static void sum_strip(const rv_plan *plan, const rv_block *block, slot *s, rv_tile_strip strip,
-                      rv_span spectra)
+                      rv_span spectra, const rv_phase *phases)
 {
     const rv_axes *axes = &plan->axes;
     int first_native = strip.first_chan * axes->average;
     rv_channel_range range = {
         block, axes->bands[strip.band], first_native,
-        (int)RV_MIN((int64_t)strip.n_chans * axes->average, axes->native_chans - first_native)};
+        (int)RV_MIN((int64_t)strip.n_chans * axes->average, axes->native_chans - first_native),
+        phases};
+    bool has_gains = block && rv_plan_has_gains(plan) &&
+                     (phases || memchr(axes->left_out + first_native, true, (size_t)range.n_chans));
+    if (has_gains)
+        rv_fill_gains(axes, phases, first_native, range.n_chans, s->gains);
     for (s->strip.is_zero = true; block && spectra.first < spectra.end; s->strip.is_zero = false) {
         rv_multiply job = {.in = rv_channelise(s->channeliser, range, spectra),
-                           .average = axes->average,
+                           .average = rv_chan_terms(axes),
+                           .gains = has_gains ? s->gains : NULL,
                            .shape = plan->grid.strip,
                            .sums = s->strip.sums,
                            .accumulate = !s->strip.is_zero,
@@ -180,7 +195,8 @@ static rv_status cpu_compute(void *state, const rv_assignment *assignment, rv_er
     for (int i = 0; i < unit->n_integrations; i++) {
         for (int k = 0; k < grid->n_strips; k++) {
             rv_tile_strip strip = rv_grid_strip(grid, unit, k);
-            sum_strip(c->plan, assignment->block, s, strip, rv_grid_spectra(grid, unit, i));
+            sum_strip(c->plan, assignment->block, s, strip, rv_grid_spectra(grid, unit, i),
+                      rv_phases_at(c->plan, assignment, i, strip.tile_chan));
             if (grid->n_slices > 1)
                 accumulate(c, unit, k, &s->strip);
             if (rv_grid_ends_tile(grid, unit))
@@ -207,10 +223,12 @@ static rv_status cpu_open(void **state, const rv_product_map *map, rv_error *err
     bool ready = c->slots && c->accumulators;
     for (int i = 0; ready && i < plan->n_slots; i++) {
         slot *s = &c->slots[i];
-        s->channeliser = rv_channeliser_new(&plan->axes, map->columns, strip_natives(plan));
+        s->channeliser =
+            rv_channeliser_new(&plan->axes, map->columns, plan->kernels, strip_natives(plan));
         s->scratch = rv_buffer_new(rv_scratch_bytes(plan->grid.strip));
         s->strip.sums = rv_buffer_new(strip_bytes(plan));
-        ready = s->channeliser && s->scratch && s->strip.sums;
+        s->gains = rv_buffer_new(gain_bytes(plan));
+        ready = s->gains && s->channeliser && s->scratch && s->strip.sums;
     }
     for (size_t i = 0; ready && i < accumulator_count(plan); i++)
         ready = (c->accumulators[i].sums = rv_buffer_new(strip_bytes(plan))) != NULL;
@@ -223,6 +241,7 @@ static void cpu_close(void *state)
     for (int i = 0; c->slots && i < c->plan->n_slots; i++) {
         rv_channeliser_free(c->slots[i].channeliser);
         free(c->slots[i].scratch);
+        free(c->slots[i].gains);
         free(c->slots[i].strip.sums);
     }
     for (size_t i = 0; c->accumulators && i < accumulator_count(c->plan); i++)

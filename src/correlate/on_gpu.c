@@ -3,8 +3,10 @@
 #include "correlate/multiplier.h"
 
 #include "kernels/gpu/stream.h"
+#include "pipeline/baseband.h"
 #include "pipeline/turns.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -17,6 +19,8 @@ static const double USABLE_MEMORY = 0.9;
 typedef struct {
     rv_gpu_stream *stream;
     int *band_starts;
+    double *gains;
+    rv_gpu_phase *phases;
     int64_t turns_taken;
 } lane;
 
@@ -28,6 +32,7 @@ typedef struct {
 typedef struct {
     const rv_plan *plan;
     rv_gpu_job job;
+    rv_gpu_term *terms;
     lane lanes[RV_MAX_GPUS][MAX_STREAMS];
     accumulator accumulators[RV_MAX_GPUS]; /* one each: adding takes a moment */
     rv_turns turns;
@@ -35,7 +40,8 @@ typedef struct {
 
 static rv_sums_shape tile_shape(const rv_plan *plan)
 {
-    return (rv_sums_shape){plan->path.lanes, rv_axes_n_inputs(&plan->axes), plan->grid.tile_chans};
+    rv_lanes lanes = plan->path.type == RV_F32 ? RV_ACROSS_CHANNELS : plan->path.lanes;
+    return (rv_sums_shape){lanes, rv_axes_n_inputs(&plan->axes), plan->grid.tile_chans};
 }
 
 /* All of it but the tables. */
@@ -49,12 +55,17 @@ static rv_gpu_job job_of(const rv_plan *plan)
                         .block_chans = obs->n_chans * (obs->bands_interleaved ? obs->n_bands : 1),
                         .block_bytes = rv_plan_block_bytes(plan),
                         .spectrum_samples = axes->spectrum_samples,
-                        .native_chans = axes->native_chans,
-                        .average = axes->average,
+                        .native_chans = axes->is_centred ? axes->n_chans * rv_chan_terms(axes)
+                                                         : axes->native_chans,
+                        .average = rv_chan_terms(axes),
                         .band_chans = RV_MIN(plan->grid.tile_chans, axes->n_chans),
                         .tile_integrations = plan->grid.tile_integrations,
                         .max_spectra = (int)plan->grid.slice_spectra,
                         .shape = tile_shape(plan),
+                        .has_gains = rv_plan_has_gains(plan),
+                        .taps = axes->taps,
+                        .n_taps = axes->n_taps,
+                        .has_phases = axes->is_centred && plan->corrections.has_delays,
                         .pass_chans = plan->pass_chans ? plan->pass_chans : plan->grid.tile_chans,
                         .n_rows = layout->n_rows,
                         .row_products = layout->row_products,
@@ -67,7 +78,7 @@ rv_status rv_fit_to_gpus(rv_plan *plan, rv_error *why)
 {
     rv_grid *grid = &plan->grid;
     rv_gpu_job job = job_of(plan);
-    if (job.spectrum_samples > 1 && !rv_gpu_can_transform(job.native_chans))
+    if (job.spectrum_samples > 1 && !rv_gpu_can_transform(&job))
         return rv_fail(why, RV_IO, "the GPU's FFT needs an --nchan with no prime factor above %d",
                        RV_GPU_MAX_RADIX);
     while (job.pass_chans > 1 && rv_gpu_pass_bytes(&job) > MAX_PASS_BYTES)
@@ -94,9 +105,45 @@ rv_status rv_fit_to_gpus(rv_plan *plan, rv_error *why)
     return RV_OK;
 }
 
+static size_t phase_count(const rv_plan *plan)
+{
+    return (size_t)plan->grid.tile_integrations * (size_t)rv_tile_bands(plan) *
+           (size_t)rv_axes_n_inputs(&plan->axes);
+}
+
+/* The doubles of one band of one integration of a tile. */
+static size_t band_gain_count(const rv_plan *plan)
+{
+    size_t n_chans = (size_t)RV_MIN(plan->grid.tile_chans, plan->axes.n_chans);
+    return rv_plan_has_gains(plan)
+               ? 2 * n_chans * (size_t)plan->axes.average * (size_t)rv_axes_n_inputs(&plan->axes)
+               : 0;
+}
+
+static size_t gain_bytes(const rv_plan *plan)
+{
+    return band_gain_count(plan) * (size_t)plan->grid.tile_integrations *
+           (size_t)rv_tile_bands(plan) * sizeof(double);
+}
+
 static double gpu_host_bytes(const rv_plan *plan)
 {
-    return (double)RUNTIME_BYTES * plan->devices.n_gpus;
+    return (RUNTIME_BYTES + (double)gain_bytes(plan) * plan->n_streams) * plan->devices.n_gpus;
+}
+
+static void fill_gains(const rv_plan *plan, const lane *l, const rv_assignment *assignment)
+{
+    const rv_axes *axes = &plan->axes;
+    int band_chans = RV_MIN(plan->grid.tile_chans, axes->n_chans);
+    double *gains = l->gains;
+    for (int i = 0; band_gain_count(plan) && i < assignment->unit->n_integrations; i++)
+        for (int chan = 0; chan < plan->grid.tile_chans;
+             chan += band_chans, gains += band_gain_count(plan))
+            rv_fill_gains(axes, rv_phases_at(plan, assignment, i, chan),
+                          assignment->unit->first_chan % axes->n_chans * axes->average,
+                          band_chans * axes->average, gains);
+    for (size_t i = 0; assignment->phases && i < phase_count(plan); i++)
+        l->phases[i] = (rv_gpu_phase){assignment->phases[i].turns, assignment->phases[i].slope_s};
 }
 
 static void upload(const rv_plan *plan, const lane *l, const rv_assignment *assignment)
@@ -108,6 +155,9 @@ static void upload(const rv_plan *plan, const lane *l, const rv_assignment *assi
         l->band_starts[chan / axes->n_chans] =
             (int)rv_block_chans(axes, block, (unit->first_chan + chan) / axes->n_chans, 0, 1).first;
 
+    if (block)
+        fill_gains(plan, l, assignment);
+
     /* A lone integration, which may be very long, is simply the whole block. */
     bool several = unit->n_integrations > 1;
     rv_gpu_upload(
@@ -115,7 +165,9 @@ static void upload(const rv_plan *plan, const lane *l, const rv_assignment *assi
         &(rv_gpu_unit){
             .block = block,
             .band_starts = l->band_starts,
-            .first_native = unit->first_chan % axes->n_chans * axes->average,
+            .first_native = unit->first_chan % axes->n_chans * rv_chan_terms(axes),
+            .gains = l->gains,
+            .phases = l->phases,
             .n_integrations = unit->n_integrations,
             .first_spectrum = several ? (int)(unit->first_spectrum - unit->spectra.first) : 0,
             .n_spectra = (int)(several ? axes->n_spectra : unit->spectra.end - unit->spectra.first),
@@ -169,7 +221,9 @@ static rv_status open_device(gpus *g, int device, rv_error *err)
     for (int i = 0; i < plan->n_streams; i++) {
         lanes[i].band_starts =
             calloc((size_t)(plan->grid.tile_chans / g->job.band_chans), sizeof(int));
-        if (!lanes[i].band_starts)
+        lanes[i].gains = calloc(gain_bytes(plan) + 1, 1);
+        lanes[i].phases = calloc(phase_count(plan), sizeof *lanes->phases);
+        if (!lanes[i].band_starts || !lanes[i].gains || !lanes[i].phases)
             return rv_out_of_memory(err);
         RV_TRY(rv_gpu_stream_new(&lanes[i].stream, device, &g->job, err));
     }
@@ -188,6 +242,13 @@ static rv_status gpu_open(void **state, const rv_product_map *map, rv_error *err
     g->job.inputs = map->columns;
     g->job.picks = map->picks;
     g->job.pairs = map->pairs;
+    if (plan->axes.is_centred &&
+        !(g->job.terms = g->terms = calloc((size_t)g->job.native_chans, sizeof *g->terms)))
+        return rv_out_of_memory(err);
+    for (int i = 0; g->terms && i < g->job.native_chans; i++) {
+        rv_term term = rv_term_of(&plan->axes, i / g->job.average, i % g->job.average);
+        g->terms[i] = (rv_gpu_term){term.bin, sqrtf(term.weight), term.offset_hz};
+    }
     RV_TRY(rv_devices_check(&plan->devices, err));
     for (int device = 0; device < plan->devices.n_gpus; device++)
         RV_TRY(open_device(g, device, err));
@@ -198,9 +259,13 @@ static void gpu_close(void *state)
 {
     gpus *g = state;
     for (int i = 0; i < RV_MAX_GPUS * MAX_STREAMS; i++) {
-        rv_gpu_stream_free(g->lanes[i / MAX_STREAMS][i % MAX_STREAMS].stream);
-        free(g->lanes[i / MAX_STREAMS][i % MAX_STREAMS].band_starts);
+        lane *l = &g->lanes[i / MAX_STREAMS][i % MAX_STREAMS];
+        rv_gpu_stream_free(l->stream);
+        free(l->band_starts);
+        free(l->gains);
+        free(l->phases);
     }
+    free(g->terms);
     free(g);
 }
 

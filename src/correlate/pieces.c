@@ -13,10 +13,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In the spool, each tile is this, its values, and room for its weights. */
+/* In the spool, each tile is this, its values, and room for its weights and flags. */
 typedef struct {
     rv_tally tally;
-    int64_t has_weights;
+    int32_t has_flags, has_weights;
 } tile_head;
 
 typedef struct piece {
@@ -30,7 +30,7 @@ typedef struct {
     const rv_output_format *format;
     int64_t piece_integrations;
     bool numbered;
-    size_t value_bytes, weight_bytes;
+    size_t value_bytes, flag_bytes, weight_bytes;
 
     pthread_mutex_t lock; /* of the list and its counts */
     piece *unfinished;
@@ -50,7 +50,7 @@ typedef struct {
 
 static size_t record_bytes(const pieces_sink *s)
 {
-    return sizeof(tile_head) + s->value_bytes + s->weight_bytes;
+    return sizeof(tile_head) + s->value_bytes + s->flag_bytes + s->weight_bytes;
 }
 
 static char *piece_path(const char *path, bool numbered, int64_t number)
@@ -128,16 +128,24 @@ static rv_status copy_tiles(pieces_sink *s, const piece *p, rv_sink *sink, rv_er
 {
     rv_tally tally = {0};
     uint8_t *values = s->record + sizeof(tile_head), *weights = values + s->value_bytes;
+    uint8_t *flags = weights + s->weight_bytes;
     RV_TRY(sink->ops->open(sink, err));
     for (int64_t i = 0; i < p->n_tiles; i++) {
         int64_t at = i * (int64_t)record_bytes(s);
         tile_head head;
         RV_TRY(rv_infile_read(p->spool.fd, p->spool.path, &head, sizeof head, at, err));
         RV_TRY(rv_infile_read(p->spool.fd, p->spool.path, values,
-                              s->value_bytes + (head.has_weights ? s->weight_bytes : 0),
+                              s->value_bytes +
+                                  (head.has_weights || head.has_flags ? s->weight_bytes : 0) +
+                                  (head.has_flags ? s->flag_bytes : 0),
                               at + (int64_t)sizeof head, err));
-        rv_tile tile = {
-            i, 1, 0, values, head.has_weights ? (float *)(void *)weights : NULL, &head.tally, NULL};
+        rv_tile tile = {i,
+                        1,
+                        0,
+                        values,
+                        head.has_weights ? (float *)(void *)weights : NULL,
+                        &head.tally,
+                        head.has_flags ? (const bool *)flags : NULL};
         RV_TRY(sink->ops->write(sink, &tile, err));
         rv_tally_add(&tally, &head.tally);
     }
@@ -179,14 +187,17 @@ static rv_status pieces_write(rv_sink *base, const rv_tile *tile, rv_error *err)
     pthread_mutex_unlock(&s->lock);
     RV_TRY(st);
 
-    tile_head head = {*tile->tally, tile->weights != NULL};
+    tile_head head = {*tile->tally, tile->flags != NULL, tile->weights != NULL};
     int64_t at = tile->first_integration % s->piece_integrations * (int64_t)record_bytes(s);
     RV_TRY(rv_outfile_write(&p->spool, &head, sizeof head, at, err));
     at += (int64_t)sizeof head;
     RV_TRY(rv_outfile_write(&p->spool, tile->values, s->value_bytes, at, err));
+    at += (int64_t)s->value_bytes;
+    if (tile->flags)
+        RV_TRY(rv_outfile_write(&p->spool, tile->flags, s->flag_bytes,
+                                at + (int64_t)s->weight_bytes, err));
     if (tile->weights)
-        RV_TRY(rv_outfile_write(&p->spool, tile->weights, s->weight_bytes,
-                                at + (int64_t)s->value_bytes, err));
+        RV_TRY(rv_outfile_write(&p->spool, tile->weights, s->weight_bytes, at, err));
 
     pthread_mutex_lock(&s->lock);
     bool whole = ++p->n_tiles == s->piece_integrations;
@@ -245,6 +256,7 @@ rv_status rv_pieces_plan(rv_sink **out, const rv_output *output, const rv_output
         first.sink->layout.products = NULL;
         size_t n_values = rv_tile_values(output, &s->base.layout);
         s->value_bytes = n_values * rv_layout_value_bytes(&s->base.layout);
+        s->flag_bytes = rv_tile_flag_count(output);
         s->weight_bytes = n_values * sizeof(float);
         s->base.memory_bytes = first.sink->memory_bytes + (double)record_bytes(s);
     }

@@ -8,6 +8,9 @@
 #include "correlate/multiplier.h"
 #include "correlate/pieces.h"
 #include "formats/formats.h"
+#include "pipeline/baseband.h"
+
+#include <string.h>
 
 enum { MAX_RECORDED_INPUTS = 1000, MAX_RECORDED_WORDS = 200 };
 
@@ -35,12 +38,15 @@ static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, r
     for (size_t i = 0; i < inputs->n_files; i++)
         if (!inputs->files[i].passed_over && ++n_files <= MAX_RECORDED_INPUTS)
             json_array_append_new(paths, rv_json_text(inputs->files[i].path));
-    return json_pack("{ss ss so so sI so sb sb s[] sn so?}", "program", "revis", "version",
-                     RV_VERSION, "command", record_command(plan->options->command), "inputs", paths,
-                     "n_input_files", n_files, "metadata",
-                     obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(), "raw",
-                     plan->options->raw, "placeholders", obs->sky_remedy != NULL, "corrections",
-                     "phase_centre", "notes", json_deep_copy(notes->kept));
+    json_t *record =
+        json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version", RV_VERSION, "command",
+                  record_command(plan->options->command), "inputs", paths, "n_input_files", n_files,
+                  "metadata", obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(),
+                  "raw", plan->options->raw, "placeholders", obs->sky_remedy != NULL);
+    json_object_update_new(record,
+                           rv_corrections_json(&plan->corrections, &plan->options->corrections));
+    json_object_set_new(record, "notes", notes->kept ? json_deep_copy(notes->kept) : json_null());
+    return record;
 }
 
 static rv_status check_sky(const rv_plan *plan, rv_notes *notes, rv_error *err)
@@ -180,6 +186,22 @@ static rv_status check_before_listening(const rv_correlate_options *options, rv_
     return rv_pieces_check(options->output, options->split_s, options->overwrite, err);
 }
 
+static rv_status plan_work(rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    const rv_correlate_options *options = plan->options;
+    rv_correcting correcting = options->raw                       ? RV_CORRECT_NOTHING
+                               : plan->format->readers_correct_it ? RV_CORRECT_IF_ASKED
+                                                                  : RV_CORRECT_ALL;
+    RV_TRY(rv_corrections_make(&plan->corrections, &plan->axes, plan->source->name,
+                               &options->corrections, correcting, notes, err));
+    plan->path = rv_path_of(&plan->axes);
+    plan->grid =
+        rv_grid_make(&plan->axes, plan->source, plan->path.lanes, plan->corrections.max_spectra);
+    if (plan->grid.tile_chans < plan->axes.n_chans)
+        rv_corrections_forgo_estimate(&plan->corrections, "a band has too many channels", notes);
+    return RV_OK;
+}
+
 rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlate_options *options,
                        rv_notes *notes, rv_error *err)
 {
@@ -194,22 +216,23 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
     RV_TRY(check_sky(plan, notes, err));
     RV_TRY(check_unseen_losses(plan, notes, err));
 
-    plan->path = rv_path_of(&plan->axes);
-    plan->grid = rv_grid_make(&plan->axes, plan->source, plan->path.lanes);
+    RV_TRY(plan_work(plan, notes, err));
     plan->provenance = record_provenance(plan, inputs, notes);
     if (!plan->provenance)
         return rv_out_of_memory(err);
-    plan->output = (rv_output){.path = options->output,
-                               .axes = &plan->axes,
-                               .tile_integrations = plan->grid.tile_integrations,
-                               .tile_chans = plan->grid.tile_chans,
-                               .raw = options->raw,
-                               .is_double = options->is_double,
-                               .overwrite = options->overwrite,
-                               .inputs = inputs,
-                               .provenance = plan->provenance,
-                               .interface = options->source.interface,
-                               .ttl = options->ttl};
+    plan->output =
+        (rv_output){.path = options->output,
+                    .axes = &plan->axes,
+                    .tile_integrations = plan->grid.tile_integrations,
+                    .tile_chans = plan->grid.tile_chans,
+                    .raw = options->raw,
+                    .is_double = options->is_double,
+                    .overwrite = options->overwrite,
+                    .inputs = inputs,
+                    .provenance = plan->provenance,
+                    .centre = plan->corrections.is_phased ? &plan->corrections.centre : NULL,
+                    .interface = options->source.interface,
+                    .ttl = options->ttl};
     RV_TRY(plan_sink(plan, notes, err));
     RV_TRY(settle_device(plan, notes, err));
     if (rv_source_is_live(plan->source))
@@ -229,10 +252,19 @@ void rv_plan_trim(rv_plan *plan)
     plan->grid.n_units = axes->n_integrations * plan->grid.n_slices;
 }
 
+bool rv_plan_has_gains(const rv_plan *plan)
+{
+    const rv_axes *axes = &plan->axes;
+    return axes->spectrum_samples == 1 &&
+           (plan->corrections.has_delays ||
+            memchr(axes->left_out, true, (size_t)axes->native_chans));
+}
+
 size_t rv_plan_block_bytes(const rv_plan *plan)
 {
     int64_t n_samples = rv_grid_unit_spectra(&plan->grid) * plan->axes.spectrum_samples;
-    return plan->source->ops->block_bytes(plan->source, n_samples);
+    return plan->source->ops->block_bytes(plan->source,
+                                          n_samples + 2 * rv_filter_margin(&plan->axes));
 }
 
 static double input_bytes(const rv_axes *axes, int64_t n_spectra)
@@ -268,6 +300,8 @@ json_t *rv_plan_json(const rv_plan *plan)
                   antennas, "band_ids", bands, "n_channels", axes->n_bands * axes->n_chans,
                   "average", axes->average, "freq_res_hz", axes->average * axes->native_width_hz));
     json_object_update_new(
+        facts, json_pack("{si si}", "fft_samples", axes->spectrum_samples, "n_taps", axes->n_taps));
+    json_object_update_new(
         facts,
         json_pack("{ss sO sI ss si ss si sI sI}", "output_format", plan->format->name, "outputs",
                   plan->sink->paths, "output_bytes", (json_int_t)plan->sink->bytes, "device",
@@ -286,6 +320,7 @@ void rv_plan_free(rv_plan *plan)
 {
     rv_sink_free(plan->sink);
     json_decref(plan->provenance);
+    rv_corrections_free(&plan->corrections);
     rv_axes_free(&plan->axes);
     rv_source_close(plan->source);
 }

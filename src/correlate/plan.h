@@ -5,6 +5,7 @@
 #include "kernels/gpu/devices.h"
 #include "obs/sink.h"
 #include "pipeline/channeliser.h"
+#include "pipeline/corrections.h"
 #include "pipeline/grid.h"
 #include "pipeline/selection.h"
 
@@ -12,6 +13,7 @@
 typedef struct {
     rv_source_options source;
     rv_selection selection;
+    rv_correction_options corrections;
     const char *output, *format;
     bool raw, is_double, overwrite, strict;
     const char *device, *kernel;
@@ -27,6 +29,7 @@ typedef struct {
     const rv_correlate_options *options;
     rv_source *source;
     rv_axes axes;
+    rv_corrections corrections;
     rv_path path;
     rv_grid grid;
 
@@ -50,6 +53,9 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
 
 /* Cuts the axes of a plan that has run to the live input that came. */
 void rv_plan_trim(rv_plan *plan);
+
+/* Whether the kernels are given gains. After a transform, the channeliser does that work. */
+bool rv_plan_has_gains(const rv_plan *plan);
 
 /* The size of a block that holds any unit. */
 size_t rv_plan_block_bytes(const rv_plan *plan);

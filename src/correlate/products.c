@@ -15,10 +15,10 @@ bool rv_product_map_init(rv_product_map *map, const rv_plan *plan, rv_sums_shape
     const rv_layout *layout = &plan->sink->layout;
     size_t n_inputs = (size_t)rv_axes_n_inputs(axes);
     size_t n_products = (size_t)layout->n_rows * (size_t)layout->row_products;
-    *map = (rv_product_map){plan, calloc(n_inputs, sizeof *map->columns),
-                            calloc(n_products, sizeof *map->picks),
-                            calloc(n_products, sizeof *map->pairs)};
-    if (!map->columns || !map->picks || !map->pairs)
+    *map = (rv_product_map){
+        plan, calloc(n_inputs, sizeof *map->columns), calloc(n_inputs, sizeof *map->inputs),
+        calloc(n_products, sizeof *map->picks), calloc(n_products, sizeof *map->pairs)};
+    if (!map->columns || !map->inputs || !map->picks || !map->pairs)
         return false;
 
     int column_of[RV_MAX_INPUTS];
@@ -29,6 +29,7 @@ bool rv_product_map_init(rv_product_map *map, const rv_plan *plan, rv_sums_shape
         const rv_input *column = bsearch(rv_axes_input(axes, (int)i), map->columns, n_inputs,
                                          sizeof *map->columns, by_position);
         column_of[i] = (int)(column - map->columns);
+        map->inputs[column_of[i]] = (int)i;
     }
     for (size_t p = 0; p < n_products; p++) {
         int a = column_of[layout->products[p].a], b = column_of[layout->products[p].b];
@@ -43,6 +44,7 @@ bool rv_product_map_init(rv_product_map *map, const rv_plan *plan, rv_sums_shape
 void rv_product_map_free(rv_product_map *map)
 {
     free(map->columns);
+    free(map->inputs);
     free(map->picks);
     free(map->pairs);
 }

@@ -7,6 +7,7 @@
 typedef struct {
     const rv_plan *plan;
     rv_input *columns; /* the inputs in the kernels' order, which is that of the file */
+    int *inputs;       /* the number of each of those in the axes */
     uint32_t *picks;   /* [row][product] */
     uint32_t *pairs;   /* [row][product]: the pair of loss groups */
 } rv_product_map;

@@ -48,20 +48,17 @@ typedef union {
     int32_t whole[LANES];
 } lanes;
 
-/* Loops that the compiler is to vectorise, which it does not if it unrolls them first. */
-#define VECTORISE _Pragma("GCC unroll 1")
-
 RV_INLINE void widen(bool is_float, lanes re, lanes im, double *out)
 {
     int32_t whole[2 * LANES];
     float real[2 * LANES];
-    VECTORISE
+    RV_VECTORISE
     for (size_t i = 0; i < LANES; i++) {
         whole[2 * i] = re.whole[i];
         whole[2 * i + 1] = im.whole[i];
     }
     memcpy(real, whole, sizeof real);
-    VECTORISE
+    RV_VECTORISE
     for (size_t i = 0; i < 2 * (size_t)LANES; i++)
         out[i] = is_float ? (double)real[i] : (double)whole[i];
 }
@@ -99,7 +96,7 @@ RV_INLINE void add_pair(const rv_multiply *job, bool is_float, patch p, int a, i
         add_channels(job, p, a, b, cell, sums);
         return;
     }
-    VECTORISE
+    RV_VECTORISE
     for (size_t i = 0; i < 2 * (size_t)LANES; i++)
         sums[i] += cell[i];
 }

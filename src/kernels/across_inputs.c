@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    MAX_STEPS = 288, /* in a panel: long enough to hide the combine step, and fits a cache */
+    MAX_STEPS = RV_MAX_WORD_ROWS /
+                2, /* in a panel: long enough to hide the combine step, and fits a cache */
     MIN_MIRRORED_STEPS = 24, /* below this, multiplying is quicker than transposing */
     MAX_PLANES = 4,
     PREFETCH_ROWS = 16,
@@ -31,7 +32,7 @@ enum {
     PANEL_BYTES = MAX_PLANES * (MAX_STEPS + 1) * RV_STEP_BYTES,
     PRODUCT_BYTES = 4 * RV_TILE_SUMS * 4,
     TERM_BYTES = 4 * RV_TILE * 4,
-    GAIN_BYTES = 2 * RV_TILE * 8,
+    GAIN_BYTES = 3 * RV_TILE * 8,
     STAGED_BYTES = 4 * RV_TILE * 2,
 };
 
@@ -44,7 +45,7 @@ typedef struct {
     uint8_t *panels;
     uint32_t *products;
     uint32_t *row_re, *row_im, *column_re, *column_im;
-    double *gains;
+    double *gains, *units;
     uint8_t *staged;
 
     int n_steps;
@@ -77,7 +78,8 @@ static workspace lay_out(const rv_multiply *job, const rv_matrix_steps *steps)
     w.column_re = w.row_im + n_lanes;
     w.column_im = w.column_re + n_lanes;
     w.gains = (double *)(void *)(w.column_im + n_lanes);
-    w.staged = (uint8_t *)(w.gains + 2 * n_lanes);
+    w.units = w.gains + 2 * n_lanes;
+    w.staged = (uint8_t *)(w.units + n_lanes);
     w.panels = w.staged + n_groups * STAGED_BYTES;
     memset(w.row_re, 0, n_groups * (TERM_BYTES + GAIN_BYTES));
     memset(w.staged, in->flip, n_groups * STAGED_BYTES);
@@ -132,6 +134,14 @@ static void fill_panels(workspace *w, row_cursor *cursor, int n_rows)
     w->group_stride = (size_t)(w->n_steps | 1) * RV_STEP_BYTES;
     w->plane_stride = w->n_groups * w->group_stride;
 
+    if (in->type == RV_F32) {
+        w->steps->turn_floats(&(rv_float_turn){in, cursor->offset, cursor->chan, cursor->n_chans,
+                                               n_rows, w->panels, w->group_stride, w->plane_stride,
+                                               w->units});
+        cursor->offset += (size_t)((cursor->chan + n_rows) / cursor->n_chans) * in->time_stride;
+        cursor->chan = (cursor->chan + n_rows) % cursor->n_chans;
+        return;
+    }
     rv_turn turn = {.n_groups = (int)w->n_groups,
                     .flip = in->flip,
                     .out = w->panels,
@@ -185,6 +195,24 @@ static void transpose(const uint32_t *restrict tile, uint32_t *restrict out)
             out[row * RV_TILE + column] = tile[column * RV_TILE + row];
 }
 
+static bool has_gains(const workspace *w)
+{
+    return w->job->gains || w->job->in.type == RV_F32;
+}
+
+/* The job's gains for one channel, times the units that floats were rounded to. */
+static void set_gains(const workspace *w, int chan)
+{
+    size_t n_inputs = (size_t)w->job->in.n_inputs;
+    const double *given = w->job->gains ? w->job->gains + 2 * (size_t)chan * n_inputs : NULL;
+    for (size_t i = 0; i < n_inputs; i++) {
+        double unit = w->job->in.type == RV_F32 ? w->units[i] : 1;
+        double *gain = w->gains + i / RV_TILE * 2 * RV_TILE + i % RV_TILE;
+        gain[0] = given ? unit * given[2 * i] : unit;
+        gain[RV_TILE] = given ? unit * given[2 * i + 1] : 0;
+    }
+}
+
 static void multiply_panels(const workspace *w, double *sums, bool accumulate)
 {
     int n_products = recipes[w->steps->planes].n_products;
@@ -198,7 +226,7 @@ static void multiply_panels(const workspace *w, double *sums, bool accumulate)
             .row_im = w->row_im + first,
             .column_re = w->column_re,
             .column_im = w->column_im,
-            .row_gains = w->job->gains ? w->gains + 2 * first : NULL,
+            .row_gains = has_gains(w) ? w->gains + 2 * first : NULL,
             .column_gains = w->gains,
             .sums = sums + 2 * (size_t)rv_triangle((int64_t)group) * RV_TILE_SUMS,
             .accumulate = accumulate,
@@ -237,6 +265,8 @@ static void add_cell(workspace *w, int first_chan, int n_chans, double *sums, bo
     for (int64_t row = 0; row < n_rows; row += batch) {
         fill_panels(w, &cursor, (int)RV_MIN(batch, n_rows - row));
         find_offset_terms(w);
+        if (has_gains(w))
+            set_gains(w, first_chan);
         multiply_panels(w, sums, accumulate || row > 0);
     }
 }
@@ -245,12 +275,9 @@ void rv_across_inputs(const rv_multiply *job, const rv_matrix_steps *steps)
 {
     const rv_samples *in = &job->in;
     workspace w = lay_out(job, steps);
-    size_t gain_count = 2 * (size_t)in->n_inputs;
     int cell_chans = job->gains ? 1 : job->average;
 
     for (int chan = 0; chan < in->n_chans; chan += cell_chans) {
-        if (job->gains)
-            memcpy(w.gains, job->gains + (size_t)chan * gain_count, gain_count * sizeof(double));
         double *sums =
             job->sums + 2 * (size_t)(chan / job->average) * rv_sums_chan_stride(job->shape);
         add_cell(&w, chan, RV_MIN(cell_chans, in->n_chans - chan), sums,

@@ -10,13 +10,15 @@
  * operands get offset samples, and the offset is taken out afterwards with the column sums. No
  * sample is ever negated, so -8 and -128 are safe.
  *
+ * Floats are first rounded to 16 bits; see requantise.h.
+ *
  * This driver is shared. An instruction set supplies the steps below. */
 #ifndef RV_KERNELS_ACROSS_INPUTS_H
 #define RV_KERNELS_ACROSS_INPUTS_H
 
 #include "kernels/sets.h"
 
-enum { RV_STEP_BYTES = 64, RV_TILE_SUMS = RV_TILE * RV_TILE };
+enum { RV_STEP_BYTES = 64, RV_TILE_SUMS = RV_TILE * RV_TILE, RV_MAX_WORD_ROWS = 576 };
 
 /* The planes that `turn` makes. */
 typedef enum {
@@ -36,6 +38,17 @@ typedef struct {
     size_t group_stride, plane_stride;
 } rv_turn;
 
+/* Rows of floats: `n_chans` channels at each time, starting with channel `chan` of the time at
+ * `offset`. They become RV_THREE_WORDS planes, and `units` gets each input's size of step. */
+typedef struct {
+    const rv_samples *in;
+    size_t offset;
+    int chan, n_chans, n_rows;
+    uint8_t *out;
+    size_t group_stride, plane_stride;
+    double *units;
+} rv_float_turn;
+
 /* One group of inputs against the first `n_tiles` groups. */
 typedef struct {
     const uint8_t *rows, *columns;
@@ -50,7 +63,8 @@ typedef struct {
     const uint32_t *products[4]; /* the last is NULL when there are three */
     int n_tiles;
     const uint32_t *row_re, *row_im, *column_re, *column_im; /* added to undo offsets */
-    const double *row_gains, *column_gains;                  /* or NULL */
+    const double *row_gains,
+        *column_gains; /* or NULL; for each group, 16 real parts and 16 imaginary */
     double *sums;
     bool accumulate;
 } rv_combine;
@@ -61,6 +75,7 @@ typedef struct {
     void (*multiply)(const rv_strip *job);
     void (*sum)(const uint8_t *panel, int n_steps, uint32_t out[RV_TILE]); /* of signed bytes */
     void (*combine)(const rv_combine *job);
+    void (*turn_floats)(const rv_float_turn *job); /* in place of `turn` */
 } rv_matrix_steps;
 
 size_t rv_across_inputs_scratch_bytes(int n_inputs);
@@ -75,24 +90,34 @@ RV_INLINE void rv_combine_row(const rv_combine *job, size_t tile, size_t row, bo
     const uint32_t *column_re = job->column_re + tile * RV_TILE;
     const uint32_t *column_im = job->column_im + tile * RV_TILE;
     const double *column_gains = gains ? job->column_gains + 2 * tile * RV_TILE : NULL;
-    const double row_gain[2] = {gains ? job->row_gains[2 * row] : 0,
-                                gains ? job->row_gains[2 * row + 1] : 0};
     uint32_t row_re = job->row_re[row], row_im = job->row_im[row];
+    double *restrict sums = job->sums + 2 * first;
 
-    int32_t exact[2 * RV_TILE];
+    int32_t re[RV_TILE], im[RV_TILE], exact[2 * RV_TILE];
     for (size_t i = 0; i < RV_TILE; i++) {
-        uint32_t re = three ? p3[i] - p1[i] - p2[i] : p3[i] + p4[i];
-        exact[2 * i] = (int32_t)(re + row_re + column_re[i]);
-        exact[2 * i + 1] = (int32_t)(p1[i] - p2[i] + row_im + column_im[i]);
+        exact[2 * i] = re[i] =
+            (int32_t)((three ? p3[i] - p1[i] - p2[i] : p3[i] + p4[i]) + row_re + column_re[i]);
+        exact[2 * i + 1] = im[i] = (int32_t)(p1[i] - p2[i] + row_im + column_im[i]);
     }
-    double cell[2 * RV_TILE];
-    for (size_t i = 0; i < 2 * (size_t)RV_TILE; i++)
-        cell[i] = exact[i];
-    for (size_t i = 0; gains && i < RV_TILE; i++)
-        rv_apply_gains(&cell[2 * i], &cell[2 * i + 1], row_gain, column_gains + 2 * i);
-    double *sums = job->sums + 2 * first;
-    for (size_t i = 0; i < 2 * (size_t)RV_TILE; i++)
-        sums[i] = accumulate ? sums[i] + cell[i] : cell[i];
+    if (!gains) {
+        for (size_t i = 0; i < 2 * (size_t)RV_TILE; i++)
+            sums[i] = accumulate ? sums[i] + exact[i] : exact[i];
+        return;
+    }
+    const double row_gain[2] = {job->row_gains[row], job->row_gains[RV_TILE + row]};
+    double cell[2][RV_TILE];
+    RV_VECTORISE
+    for (size_t i = 0; i < RV_TILE; i++) {
+        cell[0][i] = re[i];
+        cell[1][i] = im[i];
+        rv_apply_gains(&cell[0][i], &cell[1][i], row_gain,
+                       (double[]){column_gains[i], column_gains[RV_TILE + i]});
+    }
+    RV_VECTORISE
+    for (size_t i = 0; i < RV_TILE; i++) {
+        sums[2 * i] = accumulate ? sums[2 * i] + cell[0][i] : cell[0][i];
+        sums[2 * i + 1] = accumulate ? sums[2 * i + 1] + cell[1][i] : cell[1][i];
+    }
 }
 
 /* The `combine` step, for each instruction set's compiler flags to vectorise. */
@@ -101,8 +126,10 @@ RV_INLINE void rv_combine_strip(const rv_combine *job)
     bool three = !job->products[3];
     for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++) {
         for (size_t row = 0; row < RV_TILE; row++) {
-            if (job->row_gains)
-                rv_combine_row(job, tile, row, three, true, job->accumulate);
+            if (job->row_gains && job->accumulate)
+                rv_combine_row(job, tile, row, three, true, true);
+            else if (job->row_gains)
+                rv_combine_row(job, tile, row, three, true, false);
             else if (job->accumulate)
                 rv_combine_row(job, tile, row, three, false, true);
             else

@@ -16,7 +16,7 @@ typedef struct {
     int n_repeats;
 } rv_kernel_case;
 
-enum { RV_N_KERNEL_CASES = 5 };
+enum { RV_N_KERNEL_CASES = 6 };
 extern const rv_kernel_case rv_kernel_cases[RV_N_KERNEL_CASES];
 
 /* Compares with plain C on `n_trials` seeded inputs: random, full-scale and odd-sized, with and

@@ -34,7 +34,7 @@ typedef struct {
 
 /* What the lanes of a vector hold, which decides how sums lie in memory. */
 typedef enum {
-    RV_ACROSS_INPUTS,   /* integers with any strides; [channel][tile][16][16] */
+    RV_ACROSS_INPUTS,   /* integers with any strides, or as below; [channel][tile][16][16] */
     RV_ACROSS_CHANNELS, /* any type, with adjacent channels side by side; [pair][channel] */
 } rv_lanes;
 
@@ -91,6 +91,15 @@ typedef struct {
     size_t row_stride; /* in complex values */
 } rv_gather;
 
+/* What comes before and after a baseband's FFT. */
+typedef struct {
+    /* Weighs `n_taps` runs of `count` bytes and adds them up; or with no taps, widens one. */
+    void (*filter)(const int8_t *in, const float *taps, size_t count, int n_taps, float *out);
+
+    /* Multiplies complex numbers. */
+    void (*rotate)(const float *in, const float *factors, size_t count, float *out);
+} rv_spectral_steps;
+
 typedef struct {
     const char *name;
     bool (*runs_here)(void);
@@ -100,6 +109,8 @@ typedef struct {
 
     /* Scale, reorder, round and byte-swap. */
     void (*gather)(const rv_gather *job);
+
+    const rv_spectral_steps *spectral;
 } rv_kernels;
 
 /* Fastest first, ending with plain C and then NULL. */

@@ -7,6 +7,9 @@
 #define RV_INLINE static inline __attribute__((always_inline))
 #define RV_UNROLL _Pragma("GCC unroll 16")
 
+/* Loops that the compiler is to vectorise, which it does not if it unrolls them first. */
+#define RV_VECTORISE _Pragma("GCC unroll 1")
+
 size_t rv_multiply_c_scratch_bytes(int n_inputs);
 void rv_multiply_c(const rv_multiply *job);
 void rv_gather_c(const rv_gather *job);
@@ -14,6 +17,8 @@ void rv_gather_c(const rv_gather *job);
 void rv_across_inputs_avx2(const rv_multiply *job);
 void rv_across_channels_avx2(const rv_multiply *job);
 void rv_gather_avx2(const rv_gather *shared);
+
+extern const rv_spectral_steps rv_spectral_c, rv_spectral_avx2;
 
 void rv_across_inputs_avx512(const rv_multiply *job);
 void rv_across_channels_avx512(const rv_multiply *job);

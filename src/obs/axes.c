@@ -41,12 +41,17 @@ int rv_axes_chan_natives(const rv_axes *axes, int chan)
     return RV_MIN(axes->average, axes->native_chans - chan * axes->average);
 }
 
-float rv_axes_chan_weight(const rv_axes *axes, int chan)
+int rv_axes_chan_takes(const rv_axes *axes, int chan)
 {
     int n_natives = rv_axes_chan_natives(axes, chan), n_taken = n_natives;
     for (int i = 0; axes->left_out && i < n_natives; i++)
         n_taken -= axes->left_out[chan * axes->average + i];
-    return (float)((double)n_taken / n_natives);
+    return n_taken;
+}
+
+float rv_axes_chan_weight(const rv_axes *axes, int chan)
+{
+    return (float)((double)rv_axes_chan_takes(axes, chan) / rv_axes_chan_natives(axes, chan));
 }
 
 rv_instant rv_axes_middle(const rv_axes *axes, int64_t integration)
@@ -62,6 +67,8 @@ double rv_axes_chan_centre_hz(const rv_axes *axes, int band, int chan)
     if (isnan(first_hz))
         first_hz = (double)axes->bands[band] * axes->native_chans * axes->native_width_hz;
     double middle = chan * axes->average + (rv_axes_chan_natives(axes, chan) - 1) / 2.0;
+    if (axes->is_centred)
+        middle = (chan - (axes->n_chans >> 1)) * axes->average;
     return first_hz + middle * axes->native_width_hz;
 }
 
@@ -70,6 +77,7 @@ void rv_axes_free(rv_axes *axes)
     free(axes->antennas);
     free(axes->bands);
     free(axes->left_out);
+    free(axes->taps);
     free(axes->steps);
     free(axes->recorded);
 }

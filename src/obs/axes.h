@@ -17,12 +17,18 @@ typedef struct {
     int n_chans;    /* in a band, after averaging; the last may hold fewer than `average` */
     bool *left_out; /* NULL, or for each native channel of a band, that no sum takes it */
 
+    /* For channels made of a baseband; see pipeline/baseband.h. */
+    bool is_centred, leaves_out_zero_hz;
+    int n_taps;  /* of a filterbank, in transforms; 1 without one */
+    float *taps; /* one for each of those samples, or NULL */
+
     /* Step k of the time grid starts at sample origin + k * n_spectra * spectrum_samples. The
      * integrations are the steps in `steps`, which leaves out pauses in the recording. */
     int64_t origin, n_spectra;
     rv_span *steps;
     int n_step_runs;
     int64_t n_integrations;
+    int64_t cut_spectrum; /* 0, or where the integration that holds it is to start instead */
 
     rv_span *recorded; /* the selected spectra between pauses, counted from `origin` */
     int n_recorded;
@@ -39,6 +45,9 @@ double rv_axes_integration_s(const rv_axes *axes);
 
 /* The native channels in channel `chan` of a band. */
 int rv_axes_chan_natives(const rv_axes *axes, int chan);
+
+/* Those of them that are not left out. */
+int rv_axes_chan_takes(const rv_axes *axes, int chan);
 
 /* The weight of channel `chan` of a band when nothing is lost: below 1 if it leaves out flagged
  * native channels. */

@@ -58,8 +58,8 @@ typedef struct {
     bool rate_assumed;                  /* no receiver was named, so the clock is L band's */
 } rv_heap_grid;
 
-/* A band that is one complex stream about its `first_hz`, with channels centred as MWAX centres
- * them. All zero for other data. */
+/* A band that is one stream of 8+8-bit two's complement about its `first_hz`, with channels centred
+ * as MWAX centres them. All zero for other data. */
 typedef struct {
     double width_hz; /* the useful part, which is less than the sample rate if it is oversampled */
     int usual_chans; /* to make of it, unless the user says; 1 needs no transform */

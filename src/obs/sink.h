@@ -67,6 +67,12 @@ static inline size_t rv_tile_values(const rv_output *output, const rv_layout *la
            (size_t)layout->row_products;
 }
 
+static inline size_t rv_tile_flag_count(const rv_output *output)
+{
+    return (size_t)output->tile_integrations * (size_t)output->tile_chans *
+           (size_t)output->axes->n_antennas;
+}
+
 typedef struct rv_sink rv_sink;
 
 typedef struct {
@@ -101,6 +107,8 @@ typedef struct {
     /* Checks that the format can hold `output`, which must outlive the sink, and touches no
      * file. Sets `*out` even on failure. */
     rv_status (*plan)(rv_sink **out, const rv_output *output, rv_notes *notes, rv_error *err);
+
+    bool readers_correct_it; /* and so by default the job does not */
 } rv_output_format;
 
 /* Checks that a job with this output may make a file called `path`. */

@@ -2,6 +2,8 @@
 
 #include "base/arith.h"
 #include "base/memory.h"
+#include "pipeline/baseband.h"
+#include "pipeline/transform.h"
 
 #include <fftw3.h>
 #include <stdlib.h>
@@ -15,6 +17,14 @@ enum {
     ALIGNMENT = 64,
     MANY_INPUTS = 64, /* worth gathering one by one for the faster kernel */
     FEW_CHANS = 8,
+
+    /* Terms go to the matrix kernel if there are inputs and rows enough to pay for rounding them.
+     */
+    MATRIX_INPUTS = 16,
+    LEAST_MATRIX_ROWS = 32,
+    MOST_MATRIX_CHANS = 2048,
+    MATRIX_ROWS = 1152,
+    MAX_MATRIX_BYTES = 72 << 20,
 };
 
 typedef struct {
@@ -32,6 +42,7 @@ struct rv_channeliser {
     uint8_t *piece;  /* [input][spectrum][channel] */
     float *series;   /* one input's samples, before the FFT */
     fftwf_plan plan; /* from `series` to `piece` */
+    rv_transform *centred;
     float by_byte[256][8];
 };
 
@@ -39,6 +50,12 @@ rv_path rv_path_of(const rv_axes *axes)
 {
     const rv_obs *obs = axes->obs;
     const rv_coding *coding = &obs->coding;
+    if (axes->is_centred) {
+        bool is_matrix = rv_axes_n_inputs(axes) >= MATRIX_INPUTS &&
+                         axes->n_chans <= MOST_MATRIX_CHANS &&
+                         axes->n_spectra * axes->average >= LEAST_MATRIX_ROWS;
+        return (rv_path){RV_CENTRED, RV_F32, is_matrix ? RV_ACROSS_INPUTS : RV_ACROSS_CHANNELS};
+    }
     if (axes->spectrum_samples > 1)
         return (rv_path){RV_TRANSFORMED, RV_F32, RV_ACROSS_CHANNELS};
     if (!rv_coding_is_integer(coding))
@@ -65,9 +82,15 @@ static piece_size size_piece(const rv_axes *axes, int max_chans)
     size_t row_bytes = (size_t)max_chans * rv_sample_bytes(path.type);
     if (path.route == RV_TRANSFORMED) /* a real transform gives one channel more */
         row_bytes = aligned((size_t)(axes->native_chans + 1) * rv_sample_bytes(RV_F32));
+    if (path.route == RV_CENTRED)
+        row_bytes = aligned((size_t)(max_chans / axes->average) * (size_t)rv_chan_terms(axes) *
+                            rv_sample_bytes(RV_F32));
     int64_t bytes = (int64_t)row_bytes * rv_axes_n_inputs(axes);
     int64_t least = rv_clamp(MAX_PIECE_BYTES / bytes, 1, MIN_PIECE_SPECTRA);
     size_t n_spectra = (size_t)rv_clamp(PIECE_BYTES / bytes, least, MAX_PIECE_SPECTRA);
+    if (path.route == RV_CENTRED && path.lanes == RV_ACROSS_INPUTS)
+        n_spectra =
+            (size_t)RV_MAX(RV_MIN(MATRIX_ROWS / rv_chan_terms(axes), MAX_MATRIX_BYTES / bytes), 1);
     return (piece_size){row_bytes, aligned(n_spectra * row_bytes) | ALIGNMENT,
                         path.route == RV_TRANSFORMED ? n_spectra * row_bytes : 0, (int)n_spectra};
 }
@@ -75,7 +98,8 @@ static piece_size size_piece(const rv_axes *axes, int max_chans)
 size_t rv_channeliser_bytes(const rv_axes *axes, int max_chans)
 {
     piece_size size = size_piece(axes, max_chans);
-    return size.input_bytes * (size_t)rv_axes_n_inputs(axes) + size.series_bytes;
+    return size.input_bytes * (size_t)rv_axes_n_inputs(axes) + size.series_bytes +
+           (axes->is_centred ? rv_transform_bytes(axes, max_chans / axes->average) : 0);
 }
 
 static fftwf_plan plan_transform(const rv_channeliser *c)
@@ -89,7 +113,8 @@ static fftwf_plan plan_transform(const rv_channeliser *c)
     return fftwf_plan_dft_r2c_1d(c->axes->spectrum_samples, c->series, out, flags);
 }
 
-rv_channeliser *rv_channeliser_new(const rv_axes *axes, const rv_input *inputs, int max_chans)
+rv_channeliser *rv_channeliser_new(const rv_axes *axes, const rv_input *inputs,
+                                   const rv_kernels *kernels, int max_chans)
 {
     const rv_coding *coding = &axes->obs->coding;
     rv_channeliser *c = malloc(sizeof *c);
@@ -105,7 +130,9 @@ rv_channeliser *rv_channeliser_new(const rv_axes *axes, const rv_input *inputs, 
     c->piece = rv_buffer_new(c->size.input_bytes * (size_t)c->n_inputs);
     c->series = rv_buffer_new(c->size.series_bytes);
     if (!c->offsets || !c->piece || !c->series ||
-        (c->path.route == RV_TRANSFORMED && !(c->plan = plan_transform(c)))) {
+        (c->path.route == RV_TRANSFORMED && !(c->plan = plan_transform(c))) ||
+        (axes->is_centred &&
+         !(c->centred = rv_transform_new(axes, kernels->spectral, max_chans / axes->average)))) {
         rv_channeliser_free(c);
         return NULL;
     }
@@ -122,6 +149,7 @@ void rv_channeliser_free(rv_channeliser *c)
         return;
     if (c->plan)
         fftwf_destroy_plan(c->plan);
+    rv_transform_free(c->centred);
     free(c->offsets);
     free(c->piece);
     free(c->series);
@@ -258,6 +286,25 @@ static rv_samples in_place(rv_channeliser *c, const patch *p)
         c->n_inputs,  p->n_chans,           (int)(p->samples.end - p->samples.first)};
 }
 
+static rv_samples centred(rv_channeliser *c, rv_channel_range range, patch p, int n_spectra)
+{
+    int n_chans = range.n_chans / c->axes->average;
+    rv_transform_choose(c->centred, range.first_chan / c->axes->average, n_chans);
+    for (int i = 0; i < c->n_inputs; i++) {
+        c->offsets[i] = (size_t)i * c->size.input_bytes;
+        p.input = &c->inputs[i];
+        rv_transform_run(c->centred, (const int8_t *)p.block->data + first_bit(&p) / 8,
+                         p.block->time_bits / 8, n_spectra, range.phases ? &range.phases[i] : NULL,
+                         (float *)(void *)(c->piece + c->offsets[i]),
+                         c->size.row_bytes / sizeof(float));
+    }
+    return (rv_samples){RV_F32,         0,
+                        c->piece,       c->offsets,
+                        p.sample_bytes, c->size.row_bytes,
+                        c->n_inputs,    n_chans * rv_chan_terms(c->axes),
+                        n_spectra};
+}
+
 rv_samples rv_channelise(rv_channeliser *c, rv_channel_range range, rv_span spectra)
 {
     size_t sample_bytes = rv_sample_bytes(c->path.type);
@@ -272,11 +319,13 @@ rv_samples rv_channelise(rv_channeliser *c, rv_channel_range range, rv_span spec
     int length = c->axes->spectrum_samples;
     size_t skipped = 0;
     p.samples = (rv_span){spectra.first * length, (spectra.first + n_spectra) * length};
-    if (c->path.route == RV_TRANSFORMED) {
+    if (length > 1) {
         p.first_chan = band_start;
         p.n_chans = 1;
         skipped = (size_t)range.first_chan * sample_bytes;
     }
+    if (c->path.route == RV_CENTRED)
+        return centred(c, range, p, n_spectra);
     for (int i = 0; i < c->n_inputs; i++) {
         c->offsets[i] = (size_t)i * c->size.input_bytes;
         p.input = &c->inputs[i];

@@ -3,7 +3,8 @@
 #include "base/arith.h"
 
 enum {
-    MAX_TILE_SUM_BYTES = 96 << 20, /* holds a whole MWA band at its native resolution */
+    MAX_TILE_SUM_BYTES = 96 << 20,     /* holds a whole MWA band at its native resolution */
+    MAX_CENTRED_SUM_BYTES = 320 << 20, /* each tile of a band repeats its transforms */
     STRIP_SUM_BYTES = 512 << 10,
     BATCH_SUM_BYTES = 8 << 20, /* short integrations share a tile up to this size */
     MAX_BATCH = 4096,
@@ -27,7 +28,7 @@ static int largest_divisor(int n, int64_t at_most)
 static void cut_channels(rv_grid *grid, int64_t chan_bytes)
 {
     const rv_axes *axes = grid->axes;
-    int64_t room = MAX_TILE_SUM_BYTES / chan_bytes;
+    int64_t room = (axes->is_centred ? MAX_CENTRED_SUM_BYTES : MAX_TILE_SUM_BYTES) / chan_bytes;
     int band_chans = largest_divisor(axes->n_chans, room);
     int n_bands = axes->obs->bands_interleaved && band_chans == axes->n_chans
                       ? largest_divisor(axes->n_bands, room / band_chans)
@@ -56,7 +57,8 @@ static int64_t longest_slice(const rv_axes *axes, const rv_source *source)
     return rv_clamp((int64_t)spectra, 1, MAX_WEIGHED / axes->obs->n_loss_groups);
 }
 
-rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes)
+rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes,
+                     int64_t max_spectra)
 {
     rv_grid grid = {.axes = axes, .strip = {lanes, rv_axes_n_inputs(axes), 1}, .n_abreast = 1};
     int64_t chan_bytes = (int64_t)(rv_sums_count(grid.strip) * 2 * sizeof(double));
@@ -64,7 +66,7 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
 
     int64_t longest = longest_slice(axes, source);
     int64_t to_cover = RV_MIN(axes->n_spectra, axes->recorded[axes->n_recorded - 1].end);
-    grid.n_slices = rv_ceil_div(to_cover, longest);
+    grid.n_slices = rv_ceil_div(to_cover, RV_MIN(longest, max_spectra));
     grid.slice_spectra = rv_ceil_div(to_cover, grid.n_slices);
     int heap_samples = axes->obs->heaps.heap_samples;
     if (heap_samples && grid.n_slices > 1 && grid.slice_spectra > heap_samples) {
@@ -76,8 +78,9 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
      * ones are not kept waiting for one another. */
     int64_t batch = RV_MIN(RV_MIN(longest / 4 / axes->n_spectra, axes->n_integrations),
                            BATCH_SUM_BYTES / (chan_bytes * grid.tile_chans));
-    grid.tile_integrations =
-        axes->n_recorded > 1 || rv_source_is_live(source) ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
+    bool alone = axes->n_recorded > 1 || axes->cut_spectrum || grid.n_slices > 1 ||
+                 rv_source_is_live(source);
+    grid.tile_integrations = alone ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
     grid.n_units = rv_ceil_div(axes->n_integrations, grid.tile_integrations) * grid.n_tiles_across *
                    grid.n_slices;
     return grid;
@@ -119,6 +122,8 @@ rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index)
     int64_t first = unit.first_spectrum + unit.slice * grid->slice_spectra;
     int64_t end = RV_MIN(first + rv_grid_unit_spectra(grid),
                          unit.first_spectrum + unit.n_integrations * axes->n_spectra);
+    if (axes->cut_spectrum < unit.first_spectrum + axes->n_spectra && axes->cut_spectrum)
+        first = RV_MAX(first, axes->cut_spectrum);
     unit.spectra = recorded_part(axes, (rv_span){first, RV_MAX(first, end)});
     return unit;
 }

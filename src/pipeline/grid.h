@@ -43,7 +43,9 @@ typedef struct {
     int tile_chan; /* where it starts in its tile */
 } rv_tile_strip;
 
-rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes);
+/* No slice has more than `max_spectra`. */
+rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes,
+                     int64_t max_spectra);
 
 rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index);
 rv_tile_strip rv_grid_strip(const rv_grid *grid, const rv_work_unit *unit, int index);

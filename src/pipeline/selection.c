@@ -2,13 +2,13 @@
 
 #include "base/arith.h"
 #include "base/text.h"
+#include "pipeline/baseband.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
-static const double RESOLUTION_TOLERANCE = 0.005;
 static const double MAX_SAMPLES = 0x1p60;
 
 typedef struct {
@@ -95,7 +95,7 @@ static rv_status count_steps(const char *option, double wanted, double step, dou
 {
     double nearest = fmin(fmax(round(wanted / step), 1), most);
     double error = fabs(nearest * step - wanted);
-    if (error > RESOLUTION_TOLERANCE * nearest * step) {
+    if (error > RV_RESOLUTION_TOLERANCE * nearest * step) {
         double low = fmax(fmin(floor(wanted / step), most - 1), 1);
         return rv_fail(err, RV_USAGE, "%s %s: these data cannot give that. The nearest %s %s%s%s.",
                        option, rv_quantity_label(wanted, unit).text, most > 1 ? "are" : "is",
@@ -122,11 +122,6 @@ static rv_status set_channels(rv_axes *axes, const char *name, const rv_selectio
     axes->spectrum_samples = nchan ? nchan * (obs->coding.is_complex ? 1 : 2) : 1;
     axes->native_chans = nchan ? nchan : obs->n_chans;
     axes->native_width_hz = obs->chan_width_hz / (nchan ? nchan : 1);
-    if ((int64_t)axes->native_chans * axes->n_bands > RV_MAX_TOTAL_CHANS)
-        return rv_fail(err, RV_USAGE,
-                       "%s: %d bands of %d channels are more than the limit of %d in all. Lower "
-                       "--nchan, or choose fewer with --bands.",
-                       name, axes->n_bands, axes->native_chans, RV_MAX_TOTAL_CHANS);
 
     int64_t average = RV_MAX(selection->average, 1);
     if (selection->freq_res_hz > 0)
@@ -142,6 +137,27 @@ static rv_status set_channels(rv_axes *axes, const char *name, const rv_selectio
         rv_note(notes, RV_NOTE,
                 "%d does not divide the %d channels of a band, so its last holds only %d.",
                 axes->average, axes->native_chans, axes->native_chans % axes->average);
+    return RV_OK;
+}
+
+static rv_status choose_channels(rv_axes *axes, const char *name, const rv_selection *selection,
+                                 rv_notes *notes, rv_error *err)
+{
+    const rv_obs *obs = axes->obs;
+    if ((selection->uses_filterbank && !obs->can_shift) ||
+        (selection->fft_samples && obs->baseband.width_hz == 0))
+        return rv_fail(err, RV_USAGE, "%s: %s is for MWAX voltages. Leave it out.", name,
+                       selection->fft_samples ? "--fft-samples" : "the filterbank");
+    bool divides =
+        obs->baseband.usual_chans > 1 || selection->nchan > 1 || selection->fft_samples ||
+        (selection->freq_res_hz > 0 && selection->freq_res_hz < 0.99 * obs->chan_width_hz);
+    RV_TRY((obs->baseband.width_hz > 0 && divides ? rv_baseband_select : set_channels)(
+        axes, name, selection, notes, err));
+    if ((int64_t)axes->native_chans * axes->n_bands > RV_MAX_TOTAL_CHANS)
+        return rv_fail(err, RV_USAGE,
+                       "%s: %d bands of %d channels are more than the limit of %d in all. Lower "
+                       "--nchan, or choose fewer with --bands.",
+                       name, axes->n_bands, axes->native_chans, RV_MAX_TOTAL_CHANS);
     return RV_OK;
 }
 
@@ -233,7 +249,7 @@ static rv_status set_times(rv_axes *axes, const char *name, const rv_selection *
 rv_status rv_select(rv_axes *axes, rv_source *source, const rv_selection *selection,
                     rv_notes *notes, rv_error *err)
 {
-    *axes = (rv_axes){.obs = &source->obs};
+    *axes = (rv_axes){.obs = &source->obs, .n_taps = 1};
     if (selection->time_res_s > 0 && selection->spectra)
         return rv_fail(err, RV_USAGE,
                        "--time-res and --spectra say the same thing. Give only one.");
@@ -241,7 +257,7 @@ rv_status rv_select(rv_axes *axes, rv_source *source, const rv_selection *select
         return rv_fail(err, RV_USAGE,
                        "--freq-res and --average say the same thing. Give only one.");
     RV_TRY(choose_bands_and_antennas(axes, source, selection, err));
-    RV_TRY(set_channels(axes, source->name, selection, notes, err));
+    RV_TRY(choose_channels(axes, source->name, selection, notes, err));
     RV_TRY(set_integration(axes, selection, notes, err));
     return set_times(axes, source->name, selection, notes, err);
 }

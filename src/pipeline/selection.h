@@ -7,6 +7,8 @@
 
 enum { RV_MAX_TOTAL_CHANS = 1 << 24 }; /* in all selected bands */
 
+#define RV_RESOLUTION_TOLERANCE 0.005 /* within which one is rounded */
+
 /* Zero or NULL means that the user said nothing. */
 typedef struct {
     const char *antennas, *bands; /* lists, as typed */
@@ -14,7 +16,9 @@ typedef struct {
     bool has_start_ticks; /* an F-engine time stamp, in place of `start` */
     int64_t start_ticks;
     double duration_s;
-    int nchan;
+    int nchan, fft_samples;
+    bool uses_filterbank;
+    const char *taps_path;
     double time_res_s, freq_res_hz;
     int64_t spectra, average;
 } rv_selection;

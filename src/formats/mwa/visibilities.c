@@ -378,5 +378,5 @@ static rv_status plan_gpubox(rv_sink **out, const rv_output *output, rv_notes *n
     return plan(out, output, false, err);
 }
 
-const rv_output_format rv_mwax_fits_output = {"mwax-fits", {NULL}, plan_mwax};
-const rv_output_format rv_gpubox_output = {"gpubox", {NULL}, plan_gpubox};
+const rv_output_format rv_mwax_fits_output = {"mwax-fits", {NULL}, plan_mwax, true};
+const rv_output_format rv_gpubox_output = {"gpubox", {NULL}, plan_gpubox, true};

@@ -48,13 +48,15 @@ static hid_t new_space(rv_h5 *h5, rv_h5_shape shape)
                                       : H5Screate(H5S_SCALAR));
 }
 
-hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
-                    const hsize_t *chunk, const void *fill)
+static hid_t new_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
+                         const hsize_t *chunk, const void *fill, bool deflated)
 {
     hid_t space = new_space(h5, shape), creation = rv_h5_check(h5, H5Pcreate(H5P_DATASET_CREATE));
     rv_h5_check(h5, H5Pset_obj_track_times(creation, false));
     if (chunk)
         rv_h5_check(h5, H5Pset_chunk(creation, shape.rank, chunk));
+    if (deflated)
+        rv_h5_check(h5, H5Pset_deflate(creation, 1));
     if (fill)
         rv_h5_check(h5, H5Pset_fill_value(creation, type, fill));
     hid_t dataset =
@@ -62,6 +64,18 @@ hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
     H5Pclose(creation);
     H5Sclose(space);
     return dataset;
+}
+
+hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
+                    const hsize_t *chunk, const void *fill)
+{
+    return new_dataset(h5, name, type, shape, chunk, fill, false);
+}
+
+hid_t rv_h5_deflated(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
+                     const hsize_t *chunk, const void *fill)
+{
+    return new_dataset(h5, name, type, shape, chunk, fill, true);
 }
 
 void rv_h5_put(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape, const void *values)

@@ -42,6 +42,10 @@ void rv_h5_put_texts(rv_h5 *h5, const char *name, rv_h5_shape shape, const char 
 hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
                     const hsize_t *chunk, const void *fill);
 
+/* The same, with chunks that zlib may have compressed. */
+hid_t rv_h5_deflated(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
+                     const hsize_t *chunk, const void *fill);
+
 /* Writes `shape.lengths[0]` whole rows, from row `first`. */
 void rv_h5_write_rows(rv_h5 *h5, hid_t dataset, hid_t type, hsize_t first, rv_h5_shape shape,
                       const void *values);

@@ -1,5 +1,6 @@
 /* A tile is one chunk of each dataset in /Data, so it goes to the file as it is. Chunks of flags
- * and weights that would hold only the fill value are never written. */
+ * and weights that would hold only the fill value are never written, and one that repeats the last
+ * is compressed once and stored that way. */
 #include "formats/uvh5/header.h"
 #include "formats/uvh5/uvh5.h"
 
@@ -10,19 +11,28 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
+
+typedef struct {
+    hid_t dataset;
+    size_t bytes;
+    void *plain, *packed;
+    uLongf packed_bytes; /* 0 until `plain` has been compressed */
+} pattern;
 
 typedef struct {
     rv_sink base;
     rv_outfile *file;
     size_t tile_values, value_bytes;
-    int8_t *antenna_flags; /* a chunk of the flags that the metadata set, or NULL */
-    bool has_flagged_antennas;
 
     pthread_mutex_t lock; /* of all that follows */
     rv_h5 h5;
     rv_uvh5_rows rows;
-    hid_t values, flags, weights;
-    int8_t *tile_flags;
+    hid_t values;
+    pattern flags, weights;
+    bool *last_flags; /* the rv_tile's that `flags` holds, if `has_last_flags` */
+    bool has_last_flags;
+    int weights_chan; /* of a band, where `weights` starts; or -1 */
 } uvh5_sink;
 
 static rv_status outcome(uvh5_sink *sink, rv_error *err)
@@ -55,36 +65,30 @@ static void create_data(uvh5_sink *sink)
     rv_h5_check(h5, H5Tenum_insert(boolean, "TRUE", &(int8_t){1}));
 
     sink->values = rv_h5_dataset(h5, "Data/visdata", pair, shape, chunk, NULL);
-    sink->flags = rv_h5_dataset(h5, "Data/flags", boolean, shape, chunk, &(int8_t){0});
-    sink->weights = rv_h5_dataset(h5, "Data/nsamples", H5T_NATIVE_FLOAT, shape, chunk, &(float){1});
+    sink->flags.dataset = rv_h5_deflated(h5, "Data/flags", boolean, shape, chunk, &(int8_t){0});
+    sink->weights.dataset =
+        rv_h5_deflated(h5, "Data/nsamples", H5T_NATIVE_FLOAT, shape, chunk, &(float){1});
     H5Tclose(pair);
     H5Tclose(boolean);
 }
 
-static void flag_antennas(uvh5_sink *sink)
+static bool init_pattern(pattern *p, size_t bytes)
 {
-    const rv_output *output = sink->base.output;
-    const rv_axes *axes = output->axes;
-    size_t row_values = (size_t)output->tile_chans * (size_t)sink->base.layout.row_products;
-    int8_t *flags = sink->antenna_flags;
-    for (int i = 0; i < output->tile_integrations; i++)
-        for (int a = 0; a < axes->n_antennas; a++)
-            for (int b = a; b < axes->n_antennas; b++, flags += row_values)
-                memset(flags,
-                       rv_axes_antenna(axes, a)->flagged || rv_axes_antenna(axes, b)->flagged,
-                       row_values);
+    p->bytes = bytes;
+    p->plain = malloc(bytes);
+    p->packed = malloc(compressBound(bytes));
+    return p->plain && p->packed;
 }
 
 static rv_status uvh5_open(rv_sink *base, rv_error *err)
 {
     uvh5_sink *sink = (uvh5_sink *)base;
     const rv_output *output = base->output;
-    sink->tile_flags = malloc(sink->tile_values);
-    sink->antenna_flags = sink->has_flagged_antennas ? malloc(sink->tile_values) : NULL;
-    if (!sink->tile_flags || (sink->has_flagged_antennas && !sink->antenna_flags))
+    sink->weights_chan = -1;
+    sink->last_flags = malloc(rv_tile_flag_count(output));
+    if (!sink->last_flags || !init_pattern(&sink->flags, sink->tile_values) ||
+        !init_pattern(&sink->weights, sink->tile_values * sizeof(float)))
         return rv_out_of_memory(err);
-    if (sink->antenna_flags)
-        flag_antennas(sink);
 
     RV_TRY(rv_outfile_open(&sink->file, output->path, output->overwrite, err));
     RV_TRY(rv_outfile_check_space(output->path, base->bytes, err));
@@ -94,29 +98,88 @@ static rv_status uvh5_open(rv_sink *base, rv_error *err)
     return outcome(sink, err);
 }
 
-/* The tile's flags, or NULL if none is set. */
-static const int8_t *flags_of(const uvh5_sink *sink, const rv_tile *tile)
-{
-    if (!tile->weights)
-        return sink->antenna_flags;
-    int8_t any = 0, *flags = sink->tile_flags;
-    for (size_t i = 0, n = sink->tile_values; i < n; i++)
-        flags[i] = (int8_t)(tile->weights[i] == 0);
-    for (size_t i = 0, n = sink->tile_values; i < n; i++)
-        any = (int8_t)(any | flags[i]);
-    for (size_t i = 0, n = sink->antenna_flags ? sink->tile_values : 0; any && i < n; i++)
-        flags[i] = (int8_t)(flags[i] | sink->antenna_flags[i]);
-    return any ? flags : sink->antenna_flags;
-}
-
-static void write_chunk(uvh5_sink *sink, hid_t dataset, const rv_tile *tile, const void *values,
-                        size_t value_bytes)
+/* `skipped` has a bit for each of the dataset's filters that the bytes have not been through. */
+static void write_chunk(uvh5_sink *sink, hid_t dataset, const rv_tile *tile, const void *bytes,
+                        size_t size, uint32_t skipped)
 {
     hsize_t corner[] = {(hsize_t)tile->first_integration * (hsize_t)sink->base.layout.n_rows,
                         (hsize_t)tile->first_chan, 0};
-    if (values && !sink->h5.failed)
-        rv_h5_check(&sink->h5, H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, corner,
-                                              sink->tile_values * value_bytes, values));
+    if (!sink->h5.failed)
+        rv_h5_check(&sink->h5, H5Dwrite_chunk(dataset, H5P_DEFAULT, skipped, corner, size, bytes));
+}
+
+static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool repeats)
+{
+    if (!repeats) {
+        p->packed_bytes = 0;
+        write_chunk(sink, p->dataset, tile, p->plain, p->bytes, 1);
+        return;
+    }
+    if (p->packed_bytes == 0) {
+        p->packed_bytes = compressBound(p->bytes);
+        if (compress2(p->packed, &p->packed_bytes, p->plain, p->bytes, Z_BEST_SPEED) != Z_OK)
+            rv_h5_check(&sink->h5, -1);
+    }
+    write_chunk(sink, p->dataset, tile, p->packed, p->packed_bytes, 0);
+}
+
+static void write_weights(uvh5_sink *sink, const rv_tile *tile)
+{
+    const rv_axes *axes = sink->base.output->axes;
+    if (tile->weights) {
+        write_chunk(sink, sink->weights.dataset, tile, tile->weights, sink->weights.bytes, 1);
+        return;
+    }
+    int first = tile->first_chan % axes->n_chans, n_products = sink->base.layout.row_products;
+    size_t row_values = (size_t)sink->base.output->tile_chans * (size_t)n_products;
+    bool repeats = sink->weights_chan == first, all_one = true;
+    float *weights = sink->weights.plain;
+    for (size_t i = 0; i < row_values; i++) {
+        if (!repeats)
+            weights[i] = rv_axes_chan_weight(axes, (first + (int)i / n_products) % axes->n_chans);
+        all_one &= weights[i] == 1;
+    }
+    sink->weights_chan = first;
+    for (size_t i = row_values; !repeats && !all_one && i < sink->tile_values; i += row_values)
+        memcpy(weights + i, weights, row_values * sizeof *weights);
+    if (!all_one)
+        write_pattern(sink, &sink->weights, tile, repeats);
+}
+
+static void spread_flags(const rv_output *output, const bool *marks, size_t n_products,
+                         int8_t *flags)
+{
+    size_t n = (size_t)output->axes->n_antennas, n_chans = (size_t)output->tile_chans;
+    for (int i = 0; i < output->tile_integrations; i++, marks += n_chans * n)
+        for (size_t a = 0; a < n; a++)
+            for (size_t b = a; b < n; b++)
+                for (size_t chan = 0; chan < n_chans; chan++, flags += n_products) {
+                    int flag = marks[chan * n + a] | marks[chan * n + b];
+                    memset(flags, flag, n_products == 4 ? 4 : 1);
+                }
+}
+
+static void write_flags(uvh5_sink *sink, const rv_tile *tile)
+{
+    const rv_output *output = sink->base.output;
+    size_t n_marks = rv_tile_flag_count(output), n = sink->tile_values;
+    int8_t *flags = sink->flags.plain, any_empty = 0;
+    for (size_t i = 0; tile->weights && i < n; i++)
+        any_empty = (int8_t)(any_empty | (tile->weights[i] == 0));
+    if (!tile->flags && !any_empty)
+        return;
+    bool repeats =
+        !any_empty && sink->has_last_flags && !memcmp(sink->last_flags, tile->flags, n_marks);
+    if (!tile->flags) {
+        memset(flags, 0, n);
+    } else if (!repeats) {
+        memcpy(sink->last_flags, tile->flags, n_marks);
+        spread_flags(output, tile->flags, (size_t)sink->base.layout.row_products, flags);
+    }
+    for (size_t i = 0; any_empty && i < n; i++)
+        flags[i] = (int8_t)(flags[i] | (tile->weights[i] == 0));
+    sink->has_last_flags = !any_empty;
+    write_pattern(sink, &sink->flags, tile, repeats);
 }
 
 static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
@@ -124,9 +187,9 @@ static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
     uvh5_sink *sink = (uvh5_sink *)base;
     pthread_mutex_lock(&sink->lock);
     rv_h5_check(&sink->h5, 0); /* silences the library in this thread */
-    write_chunk(sink, sink->values, tile, tile->values, sink->value_bytes);
-    write_chunk(sink, sink->weights, tile, tile->weights, sizeof(float));
-    write_chunk(sink, sink->flags, tile, flags_of(sink, tile), sizeof(int8_t));
+    write_chunk(sink, sink->values, tile, tile->values, sink->tile_values * sink->value_bytes, 0);
+    write_weights(sink, tile);
+    write_flags(sink, tile);
     if (tile->first_chan == 0 && !sink->h5.failed)
         rv_uvh5_write_rows(&sink->h5, &sink->rows, tile->first_integration, tile->n_integrations);
     rv_status st = outcome(sink, err);
@@ -153,8 +216,11 @@ static void uvh5_free(rv_sink *base)
     rv_outfile_free(sink->file);
     rv_uvh5_rows_free(&sink->rows);
     pthread_mutex_destroy(&sink->lock);
-    free(sink->antenna_flags);
-    free(sink->tile_flags);
+    free(sink->last_flags);
+    free(sink->flags.plain);
+    free(sink->flags.packed);
+    free(sink->weights.plain);
+    free(sink->weights.packed);
     free(sink);
 }
 
@@ -172,21 +238,17 @@ static rv_status uvh5_plan(rv_sink **out, const rv_output *output, rv_notes *not
 
     const rv_axes *axes = output->axes;
     const rv_layout *layout = &sink->base.layout;
-    for (int a = 0; a < axes->n_antennas; a++)
-        sink->has_flagged_antennas |= !output->raw && rv_axes_antenna(axes, a)->flagged;
     sink->value_bytes = rv_layout_value_bytes(layout);
     sink->tile_values = rv_tile_values(output, layout);
-    sink->base.memory_bytes = 2.0 * (double)sink->tile_values + (double)RV_UVH5_ROW_BYTES *
-                                                                    layout->n_rows *
-                                                                    output->tile_integrations;
+    sink->base.memory_bytes =
+        (output->raw ? 1.0 : 6.0) * (double)sink->tile_values +
+        (double)RV_UVH5_ROW_BYTES * layout->n_rows * output->tile_integrations;
     double row_values = (double)axes->n_bands * axes->n_chans * layout->row_products;
     /* The last chunk takes its whole size, however few integrations it holds. */
     double n_stored = (double)rv_ceil_div(axes->n_integrations, output->tile_integrations) *
                       output->tile_integrations;
-    sink->base.bytes =
-        layout->n_rows *
-        ((double)axes->n_integrations * RV_UVH5_ROW_BYTES +
-         n_stored * row_values * (double)(sink->value_bytes + sink->has_flagged_antennas));
+    sink->base.bytes = layout->n_rows * ((double)axes->n_integrations * RV_UVH5_ROW_BYTES +
+                                         n_stored * row_values * (double)sink->value_bytes);
 
     if (rv_axes_integration_s(axes) < RV_UVH5_SHORTEST_DISTINCT_S && axes->n_integrations > 1)
         rv_note(notes, RV_WARNING,
@@ -195,4 +257,4 @@ static rv_status uvh5_plan(rv_sink **out, const rv_output *output, rv_notes *not
     return RV_OK;
 }
 
-const rv_output_format rv_uvh5_output = {"uvh5", {".uvh5", ".h5", ".hdf5", NULL}, uvh5_plan};
+const rv_output_format rv_uvh5_output = {"uvh5", {".uvh5", ".h5", ".hdf5", NULL}, uvh5_plan, false};

@@ -1,5 +1,5 @@
 /* Arm NEON with the dot-product instructions, which are signed and so need no offsets. */
-#include "kernels/across_inputs.h"
+#include "kernels/requantise.h"
 
 #include <string.h>
 
@@ -89,6 +89,43 @@ static void multiply(const rv_strip *job)
                            job->out + tile * RV_TILE_SUMS + row * RV_TILE);
 }
 
+/* Two rows of a tile, in 16 bits. The two samples of a lane are added at the end. */
+RV_INLINE void multiply_word_block(const uint8_t *rows, const uint8_t *columns, int n_steps,
+                                   uint32_t *out)
+{
+    int32x4_t sums[16];
+    RV_UNROLL
+    for (size_t i = 0; i < 16; i++)
+        sums[i] = vdupq_n_s32(0);
+    for (size_t at = 0; at < (size_t)n_steps * RV_STEP_BYTES; at += RV_STEP_BYTES) {
+        RV_UNROLL
+        for (size_t i = 0; i < 8; i++) {
+            int32_t pair;
+            memcpy(&pair, rows + at + 4 * (i / 4), sizeof pair);
+            int16x8_t row = vreinterpretq_s16_s32(vdupq_n_s32(pair));
+            int16x8_t four = vreinterpretq_s16_u8(vld1q_u8(columns + at + 16 * (i % 4)));
+            sums[2 * i] = vmlal_s16(sums[2 * i], vget_low_s16(four), vget_low_s16(row));
+            sums[2 * i + 1] = vmlal_s16(sums[2 * i + 1], vget_high_s16(four), vget_high_s16(row));
+        }
+    }
+    RV_UNROLL
+    for (size_t i = 0; i < 8; i++)
+        vst1q_u32(out + 4 * i, vreinterpretq_u32_s32(vpaddq_s32(sums[2 * i], sums[2 * i + 1])));
+}
+
+static void multiply_words(const rv_strip *job)
+{
+    for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++)
+        for (size_t row = 0; row < RV_TILE; row += 2)
+            multiply_word_block(job->rows + 4 * row, job->columns + tile * job->group_stride,
+                                job->n_steps, job->out + tile * RV_TILE_SUMS + row * RV_TILE);
+}
+
+static void turn_floats(const rv_float_turn *job)
+{
+    rv_requantise(job);
+}
+
 static void combine(const rv_combine *job)
 {
     rv_combine_strip(job);
@@ -97,8 +134,9 @@ static void combine(const rv_combine *job)
 void rv_across_inputs_neon(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_BYTES, turn_nibbles, multiply, NULL, combine},
-        [RV_I8] = {RV_FOUR_BYTES, turn_bytes, multiply, NULL, combine},
+        [RV_I4] = {RV_THREE_BYTES, turn_nibbles, multiply, NULL, combine, NULL},
+        [RV_I8] = {RV_FOUR_BYTES, turn_bytes, multiply, NULL, combine, NULL},
+        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats},
     };
     rv_across_inputs(job, &steps[job->in.type]);
 }

@@ -132,3 +132,6 @@ void rv_gather_c(const rv_gather *job)
         }
     }
 }
+
+#define SPECTRAL_STEPS rv_spectral_c
+#include "kernels/spectral_body.h"

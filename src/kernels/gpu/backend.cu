@@ -50,7 +50,7 @@ static rv_gpu_fault launch_floats(void *stream, const rv_gpu_float_args *args)
     rv_gpu_fault f = args->twiddles
                          ? launch(channelise,
                                   smaller(args->n_blocks, divide_up(transform_count(*args),
-                                                                    transforms_at_once(cells))),
+                                                                    transforms_at_once(*args))),
                                   stream, args)
                          : launch(decode, blocks_for(n_samples), stream, args);
     return f ? f

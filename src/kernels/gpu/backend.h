@@ -55,7 +55,7 @@ typedef struct {
     /* Integration i is the block's spectra from first_spectrum + i * n_spectra. */
     int n_integrations, first_spectrum, n_spectra;
 
-    const double *gains; /* complex, [tile's channel][averaged][input]; or NULL */
+    const double *gains; /* complex, [integration][tile's channel][averaged][input]; or NULL */
 } rv_gpu_cells;
 
 typedef struct {
@@ -80,14 +80,30 @@ typedef struct {
     double *sums;    /* RV_ACROSS_INPUTS, [integration][channel] */
 } rv_gpu_matrix_args;
 
+/* One bin of an FFT, as a part of a channel. */
+typedef struct {
+    int bin;
+    float amplitude;
+    double offset_hz;
+} rv_gpu_term;
+
+/* A bin is turned by turns + slope_s * offset_hz. */
+typedef struct {
+    double turns, slope_s;
+} rv_gpu_phase;
+
 typedef struct {
     rv_gpu_block block;
     rv_gpu_cells cells;
     float *spectra; /* complex, [input][spectrum][averaged][channel of the pass] */
 
-    /* For an FFT of n_points = native_chans complex points. */
-    const float *twiddles; /* exp(-i pi k / n_points), for k below 2 n_points */
-    float *scratch;        /* two transforms for each of `n_blocks`, if they are long */
+    /* For an FFT of `n_points` complex points. */
+    int n_points, n_taps;
+    const float *taps;          /* NULL, or a filter that is centred on each transform's samples */
+    const rv_gpu_term *terms;   /* by native channel; NULL if those are the bins themselves */
+    const rv_gpu_phase *phases; /* of terms, [integration][band of the tile][input]; or NULL */
+    const float *twiddles;      /* exp(-i pi k / n_points), for k below 2 n_points */
+    float *scratch;             /* two transforms for each of `n_blocks`, if they are long */
     int n_blocks, n_passes, radices[RV_GPU_MAX_PASSES];
 
     /* The rows of a cell are shared among `n_parts` sets of sums. */

@@ -19,7 +19,7 @@ const rv_trial_shape rv_gpu_checks[RV_N_GPU_CHECKS] = {
     {"1-bit matrix", MATRIX, 1, RV_TRIAL_HALF, 33, 2, 2, 1, 3, 40, .has_losses = true},
     {"all -8", MATRIX, 4, RV_TRIAL_SIGNED, 16, 1, 1, 1, 1, 1, .is_extreme = true},
     {"all -128, past 2^31", MATRIX, 8, RV_TRIAL_SIGNED, 2, 1, 3, 3, 1, 22001, .is_extreme = true},
-    {"matrix with gains", MATRIX, 8, RV_TRIAL_SIGNED, 21, 2, 5, 3, 1, 45, .has_gains = true},
+    {"matrix with gains", MATRIX, 8, RV_TRIAL_SIGNED, 21, 2, 5, 3, 2, 45, .has_gains = true},
     {"-128 as float, past 2^31", FLOAT, 8, RV_TRIAL_SIGNED, 2, 1, 9, 9, 1, 7400,
      .is_extreme = true},
     {"float with gains", FLOAT, 8, RV_TRIAL_HALF, 13, 2, 37, 5, 4, 31, .has_gains = true},
@@ -28,6 +28,7 @@ const rv_trial_shape rv_gpu_checks[RV_N_GPU_CHECKS] = {
     {"complex FFT of 2400", FLOAT, 8, RV_TRIAL_SIGNED, 2, 1, 2400, 7, 1, 2, 2400,
      .has_losses = true},
     {"real FFT of 1", FLOAT, 1, RV_TRIAL_HALF, 3, 2, 1, 1, 2, 300, 2, .has_losses = true},
+    {"filterbank with phases", FLOAT, 8, RV_TRIAL_SIGNED, 3, 2, 12, 3, 2, 6, 15, .n_taps = 4},
 };
 
 static double complex sample_of(const rv_trial *t, int input, int chan, int64_t time)
@@ -57,6 +58,22 @@ static double complex bin_of(const rv_trial *t, int input, int band, int native,
     return sum;
 }
 
+static double complex term_of(const rv_trial *t, int input, int band, int native, int64_t spectrum)
+{
+    const rv_gpu_job *job = &t->job;
+    int length = job->spectrum_samples, n_bands = job->shape.n_chans / job->band_chans;
+    int64_t first = spectrum * length - ((job->n_taps - 1) * length + 1) / 2;
+    int64_t integration = (spectrum - t->unit.first_spectrum) / t->unit.n_spectra;
+    rv_gpu_term term = job->terms[native];
+    rv_gpu_phase phase = t->phases[(integration * n_bands + band) * job->shape.n_inputs + input];
+    double complex sum = 0;
+    for (int i = 0; i < job->n_taps * length; i++)
+        sum += job->taps[i] * sample_of(t, input, t->band_starts[band], first + i) *
+               cexp(-2 * M_PI * I * term.bin * i / length);
+    return sum * term.amplitude *
+           cexp(2 * M_PI * I * (phase.turns + phase.slope_s * term.offset_hz));
+}
+
 /* Fills sums[a][b]. `row` has room for each input. */
 static void sum_cell(const rv_trial *t, int integration, int chan, double complex *row,
                      double complex *sums)
@@ -68,10 +85,13 @@ static void sum_cell(const rv_trial *t, int integration, int chan, double comple
     for (int i = 0; i < n * n; i++)
         sums[i] = 0;
     for (int k = 0; k < RV_MIN(job->average, job->native_chans - first_native); k++) {
-        const double *gains = t->gains + 2 * (size_t)((chan * job->average + k) * n);
+        const double *gains =
+            t->gains +
+            2 * (size_t)(((integration * job->shape.n_chans + chan) * job->average + k) * n);
         for (int64_t spectrum = RV_MAX(first, 0); spectrum < end; spectrum++) {
             for (size_t a = 0; a < (size_t)n; a++)
-                row[a] = bin_of(t, (int)a, chan / job->band_chans, first_native + k, spectrum) *
+                row[a] = (job->terms ? term_of : bin_of)(t, (int)a, chan / job->band_chans,
+                                                         first_native + k, spectrum) *
                          (job->has_gains ? gains[2 * a] + I * gains[2 * a + 1] : 1);
             for (int i = 0; i < n * n; i++)
                 sums[i] += row[i / n] * conj(row[i % n]);

@@ -5,7 +5,7 @@
 #include "kernels/gpu/trial.h"
 
 /* The first RV_N_QUICK_GPU_CHECKS are small, and between them run every kernel. */
-enum { RV_N_GPU_CHECKS = 13, RV_N_QUICK_GPU_CHECKS = 3 };
+enum { RV_N_GPU_CHECKS = 14, RV_N_QUICK_GPU_CHECKS = 3 };
 extern const rv_trial_shape rv_gpu_checks[RV_N_GPU_CHECKS];
 
 /* These give RV_DIFFERENT, and say where, if the device disagrees with plain C. */

@@ -125,10 +125,9 @@ BOTH int transform_count(const rv_gpu_float_args &args)
     return args.block.n_inputs * band_count(args.cells) * args.block.n_spectra;
 }
 
-BOTH int transforms_at_once(const rv_gpu_cells &cells)
+BOTH int transforms_at_once(const rv_gpu_float_args &args)
 {
-    return cells.native_chans < RV_GPU_SHARED_POINTS ? RV_GPU_SHARED_POINTS / cells.native_chans
-                                                     : 1;
+    return args.n_points < RV_GPU_SHARED_POINTS ? RV_GPU_SHARED_POINTS / args.n_points : 1;
 }
 
 DEVICE transform transform_at(const rv_gpu_float_args &args, int index)
@@ -138,17 +137,28 @@ DEVICE transform transform_at(const rv_gpu_float_args &args, int index)
             index % args.block.n_spectra};
 }
 
+/* Point `at` of the transform whose own samples start at `time`. */
+DEVICE float2 filtered(const rv_gpu_float_args &args, series s, int time, int at)
+{
+    float2 sum = make_float2(0, 0);
+    time -= ((args.n_taps - 1) * args.n_points + 1) / 2;
+    for (; at < args.n_taps * args.n_points; at += args.n_points)
+        sum = plus_scaled(sum, args.taps[at], sample_at(args.block, s, time + at));
+    return sum;
+}
+
 DEVICE void unpack(const rv_gpu_float_args &args, int first, int count, float2 *points)
 {
     const rv_gpu_block &block = args.block;
-    int n = args.cells.native_chans;
+    int n = args.n_points;
     for (int i = threadIdx.x; i < count * n; i += THREADS) {
         transform t = transform_at(args, first + i / n);
         series s = series_of(block, block.inputs[t.input], args.cells.band_starts[t.band]);
         int time = t.spectrum * n + i % n;
-        points[i] = block.is_complex ? sample_at(block, s, time)
-                                     : make_float2(sample_at(block, s, 2 * time).x,
-                                                   sample_at(block, s, 2 * time + 1).x);
+        points[i] = args.taps          ? filtered(args, s, t.spectrum * n, i % n)
+                    : block.is_complex ? sample_at(block, s, time)
+                                       : make_float2(sample_at(block, s, 2 * time).x,
+                                                     sample_at(block, s, 2 * time + 1).x);
     }
 }
 
@@ -161,10 +171,25 @@ DEVICE float2 real_bin(const float2 *z, int k, int n, const float2 *twiddles)
     return make_float2(0.5f * twice.x, 0.5f * twice.y);
 }
 
+DEVICE float2 term_of(const rv_gpu_float_args &args, transform t, const float2 *bins, int native)
+{
+    const rv_gpu_cells &cells = args.cells;
+    rv_gpu_term term = args.terms[native];
+    float re = 1, im = 0;
+    if (args.phases) {
+        int cell =
+            integration_of(cells, t.spectrum) * (cells.tile_chans / cells.band_chans) + t.band;
+        rv_gpu_phase phase = args.phases[(size_t)cell * args.block.n_inputs + t.input];
+        double turns = phase.turns + phase.slope_s * term.offset_hz;
+        sincosf(6.28318531f * (float)(turns - rint(turns)), &im, &re);
+    }
+    return times(bins[term.bin], make_float2(term.amplitude * re, term.amplitude * im));
+}
+
 DEVICE void put_bins(const rv_gpu_float_args &args, int first, int count, const float2 *bins)
 {
     const rv_gpu_cells &cells = args.cells;
-    int n = cells.native_chans, each = cells.band_chans * cells.average;
+    int n = args.n_points, each = cells.band_chans * cells.average;
     for (int i = threadIdx.x; i < count * each; i += THREADS) {
         transform t = transform_at(args, first + i / each);
         int chan = t.band * cells.band_chans + i % cells.band_chans;
@@ -173,7 +198,9 @@ DEVICE void put_bins(const rv_gpu_float_args &args, int first, int count, const 
             continue;
         const float2 *z = bins + i / each * n;
         float2 value = make_float2(0, 0);
-        if (k < n)
+        if (args.terms)
+            value = term_of(args, t, z, k);
+        else if (k < n)
             value = args.block.is_complex ? z[k] : real_bin(z, k, n, (const float2 *)args.twiddles);
         put_spectrum(args, t.input, t.spectrum, averaged, chan, value);
     }
@@ -182,8 +209,7 @@ DEVICE void put_bins(const rv_gpu_float_args &args, int first, int count, const 
 KERNEL void channelise(const rv_gpu_float_args args)
 {
     __shared__ float2 shared[2 * RV_GPU_SHARED_POINTS];
-    int n = args.cells.native_chans, batch = transforms_at_once(args.cells),
-        total = transform_count(args);
+    int n = args.n_points, batch = transforms_at_once(args), total = transform_count(args);
     float2 *memory =
         n <= RV_GPU_SHARED_POINTS ? shared : (float2 *)args.scratch + 2 * (size_t)n * blockIdx.x;
 

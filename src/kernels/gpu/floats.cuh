@@ -17,7 +17,8 @@ DEVICE void put_spectrum(const rv_gpu_float_args &args, int input, int spectrum,
 {
     const rv_gpu_cells &cells = args.cells;
     if (cells.gains) {
-        double2 gain = gain_of(cells, args.block.n_inputs, chan, averaged, input);
+        double2 gain = gains_of(cells, args.block.n_inputs, integration_of(cells, spectrum), chan,
+                                averaged)[input];
         value = times(value, make_float2((float)gain.x, (float)gain.y));
     }
     size_t row = ((size_t)input * args.block.n_spectra + spectrum) * cells.average + averaged;

@@ -156,12 +156,13 @@ DEVICE void store_sums(const rv_gpu_matrix_args &args, size_t cell, int segment,
     int n_groups = group_count(args.block), n_inputs = args.block.n_inputs;
     size_t integration = cell;
     int chan = cells.first_chan + peel(integration, cells.n_chans);
-    size_t native = (size_t)chan * cells.average + segment / args.run_segments;
-    destination to = {(double2 *)args.sums + (integration * cells.tile_chans + chan) *
-                                                 triangle(n_groups) * RV_GPU_GROUP * RV_GPU_GROUP,
-                      args.totals + (cell * args.n_segments + segment) * n_groups * RV_GPU_GROUP,
-                      cells.gains ? (const double2 *)cells.gains + native * n_inputs : nullptr,
-                      n_inputs, segment > 0};
+    destination to = {
+        (double2 *)args.sums + (integration * cells.tile_chans + chan) * triangle(n_groups) *
+                                   RV_GPU_GROUP * RV_GPU_GROUP,
+        args.totals + (cell * args.n_segments + segment) * n_groups * RV_GPU_GROUP,
+        cells.gains ? gains_of(cells, n_inputs, integration, chan, segment / args.run_segments)
+                    : nullptr,
+        n_inputs, segment > 0};
     UNROLL
     for (int r = 0; r < WARP_ROWS; r++) {
         UNROLL

@@ -26,7 +26,7 @@ DEVICE float2 sample_at(const rv_gpu_block &block, series s, int time)
 {
     if (s.lost && s.lost[time / 32] >> time % 32 & 1)
         return make_float2(0, 0);
-    size_t bit = s.first_bit + time * block.time_bits;
+    size_t bit = s.first_bit + time * (int64_t)block.time_bits;
     return make_float2(level_at(block, bit),
                        block.is_complex ? level_at(block, bit + block.bits) : 0);
 }
@@ -63,10 +63,17 @@ DEVICE int2 spectra_of(const rv_gpu_block &block, const rv_gpu_cells &cells, int
     return make_int2(first < 0 ? 0 : first, smaller(first + cells.n_spectra, block.n_spectra));
 }
 
-DEVICE double2 gain_of(const rv_gpu_cells &cells, int n_inputs, int chan, int averaged, int input)
+DEVICE int integration_of(const rv_gpu_cells &cells, int spectrum)
 {
-    return (
-        (const double2 *)cells.gains)[((size_t)chan * cells.average + averaged) * n_inputs + input];
+    return (spectrum - cells.first_spectrum) / cells.n_spectra;
+}
+
+/* By input. */
+DEVICE const double2 *gains_of(const rv_gpu_cells &cells, int n_inputs, size_t integration,
+                               int chan, int averaged)
+{
+    return (const double2 *)cells.gains +
+           ((integration * cells.tile_chans + chan) * cells.average + averaged) * n_inputs;
 }
 
 /* Sets the bits of `block.lost`. A block of threads takes one loss. */

@@ -23,6 +23,9 @@ typedef enum {
     LEVELS,
     BAND_STARTS,
     GAINS,
+    TERMS,
+    TAPS,
+    PHASES,
     TWIDDLES,
     SCRATCH,
     PASS, /* panels or spectra */
@@ -78,9 +81,14 @@ static int factorise(int n, int radices[RV_GPU_MAX_PASSES])
     return count;
 }
 
-bool rv_gpu_can_transform(int n_points)
+static int point_count(const rv_gpu_job *job)
 {
-    int radices[RV_GPU_MAX_PASSES], count = factorise(n_points, radices);
+    return job->spectrum_samples / (job->coding->is_complex ? 1 : 2);
+}
+
+bool rv_gpu_can_transform(const rv_gpu_job *job)
+{
+    int radices[RV_GPU_MAX_PASSES], count = factorise(point_count(job), radices);
     return count == 0 || radices[count - 1] <= RV_GPU_MAX_RADIX;
 }
 
@@ -125,9 +133,17 @@ static void size_floats(const rv_gpu_job *job, sizes *size)
     if (job->spectrum_samples == 1)
         return;
 
-    size_t two_transforms = 2 * (size_t)job->native_chans * rv_sample_bytes(RV_F32);
-    bool is_long = job->native_chans > RV_GPU_SHARED_POINTS;
-    f->n_passes = factorise(job->native_chans, f->radices);
+    f->n_points = point_count(job);
+    f->n_taps = job->taps ? job->n_taps : 0;
+    size->bytes[TAPS] = (size_t)f->n_taps * (size_t)f->n_points * sizeof *job->taps;
+    size->bytes[TERMS] = job->terms ? (size_t)job->native_chans * sizeof *job->terms : 0;
+    if (job->has_phases)
+        size->bytes[PHASES] = (size_t)job->tile_integrations *
+                              (size_t)(job->shape.n_chans / job->band_chans) *
+                              (size_t)job->shape.n_inputs * sizeof(rv_gpu_phase);
+    size_t two_transforms = 2 * (size_t)f->n_points * rv_sample_bytes(RV_F32);
+    bool is_long = f->n_points > RV_GPU_SHARED_POINTS;
+    f->n_passes = factorise(f->n_points, f->radices);
     f->n_blocks = is_long
                       ? (int)rv_clamp(FFT_SCRATCH_BYTES / (int64_t)two_transforms, 8, FFT_BLOCKS)
                       : FFT_BLOCKS;
@@ -159,7 +175,7 @@ static sizes size_stream(const rv_gpu_job *job)
     size.bytes[LEVELS] = sizeof job->coding->levels;
     size.bytes[BAND_STARTS] = n_chans / (size_t)job->band_chans * sizeof(int);
     if (job->has_gains)
-        size.bytes[GAINS] = n_chans * (size_t)job->average * n_inputs * 2 * sizeof(double);
+        size.bytes[GAINS] = n_cells * (size_t)job->average * n_inputs * 2 * sizeof(double);
     size.bytes[PICKS] = size.bytes[PAIRS] = n_products * sizeof(uint32_t);
     size.bytes[COUNTS] = n_cells * sizeof(rv_cell_count);
     size.bytes[LOST] = n_cells * size.n_pairs * sizeof(double);
@@ -207,13 +223,15 @@ static rv_status put_tables(rv_gpu_stream *s, rv_error *err)
     if (!twiddles)
         return rv_out_of_memory(err);
     for (size_t k = 0; k < s->size.bytes[TWIDDLES] / rv_sample_bytes(RV_F32); k++) {
-        twiddles[2 * k] = (float)cos(M_PI * (double)k / job->native_chans);
-        twiddles[2 * k + 1] = (float)-sin(M_PI * (double)k / job->native_chans);
+        twiddles[2 * k] = (float)cos(M_PI * (double)k / point_count(job));
+        twiddles[2 * k + 1] = (float)-sin(M_PI * (double)k / point_count(job));
     }
     for (int i = 0; i < job->shape.n_inputs; i++)
         inputs[i] = (rv_gpu_input){job->inputs[i].position, job->inputs[i].loss_group};
     put(s, INPUTS, inputs);
     put(s, LEVELS, job->coding->levels);
+    put(s, TERMS, job->terms);
+    put(s, TAPS, job->taps);
     put(s, TWIDDLES, twiddles);
     put(s, PICKS, job->picks);
     put(s, PAIRS, job->pairs);
@@ -277,12 +295,12 @@ static void mark_losses(rv_gpu_stream *s, const rv_block *block)
 /* From the start of the block's data to the end of the last sample that the job uses. */
 static size_t used_bytes(const rv_gpu_job *job, const rv_block *block)
 {
-    int last_position = 0;
+    int last_position = 0, margin = job->taps ? (job->n_taps - 1) * job->spectrum_samples / 2 : 0;
     for (int i = 0; i < job->shape.n_inputs; i++)
         last_position = RV_MAX(last_position, job->inputs[i].position);
     size_t last_bit = block->first_bit + (size_t)last_position * block->position_bits +
                       (size_t)(job->block_chans - 1) * block->chan_bits +
-                      (size_t)(block->n_samples - 1) * block->time_bits;
+                      (size_t)(block->n_samples + margin - 1) * block->time_bits;
     return (last_bit + (size_t)rv_coding_sample_bits(job->coding) + 7) / 8;
 }
 
@@ -320,6 +338,7 @@ void rv_gpu_upload(rv_gpu_stream *s, const rv_gpu_unit *unit)
     CALL(s, upload, s->queue, s->buffers[DATA], block->data, used_bytes(job, block));
     put(s, BAND_STARTS, unit->band_starts);
     put(s, GAINS, unit->gains);
+    put(s, PHASES, unit->phases);
     if (block->n_losses > 0 && s->block.flip < 0)
         mark_losses(s, block);
 }
@@ -340,6 +359,9 @@ static void multiply_pass(rv_gpu_stream *s)
         args.block = s->block;
         args.cells = s->cells;
         args.spectra = s->buffers[PASS];
+        args.taps = s->buffers[TAPS];
+        args.terms = s->buffers[TERMS];
+        args.phases = s->buffers[PHASES];
         args.twiddles = s->buffers[TWIDDLES];
         args.scratch = s->buffers[SCRATCH];
         args.sums = s->buffers[SUMS];

@@ -26,6 +26,12 @@ typedef struct {
     rv_sums_shape shape;   /* of one integration of a tile */
     bool has_gains;
 
+    /* As in rv_gpu_float_args, on the host. */
+    const rv_gpu_term *terms;
+    const float *taps;
+    int n_taps;
+    bool has_phases;
+
     /* Channels of a tile that are worked on at once. Fewer take less memory, and change no bit. */
     int pass_chans;
 
@@ -41,6 +47,7 @@ typedef struct {
     int first_native;
     int n_integrations, first_spectrum, n_spectra;
     const double *gains;
+    const rv_gpu_phase *phases;
 } rv_gpu_unit;
 
 typedef struct rv_gpu_stream rv_gpu_stream;
@@ -50,7 +57,7 @@ size_t rv_gpu_stream_bytes(const rv_gpu_job *job);
 size_t rv_gpu_pass_bytes(const rv_gpu_job *job);
 size_t rv_gpu_total_bytes(const rv_gpu_job *job);
 
-bool rv_gpu_can_transform(int n_points);
+bool rv_gpu_can_transform(const rv_gpu_job *job);
 
 /* `job` must outlive the stream. Free `*out` even on failure. */
 rv_status rv_gpu_stream_new(rv_gpu_stream **out, int device, const rv_gpu_job *job, rv_error *err);

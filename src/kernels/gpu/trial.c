@@ -36,11 +36,14 @@ static void lay_out_block(rv_trial *t, int64_t n_samples)
     bool adjacent = t->job.shape.lanes == RV_ACROSS_INPUTS;
     t->block =
         (rv_block){.first_bit = sample_bits % 8, .n_samples = n_samples, .losses = t->losses};
+    int margin = t->job.n_taps ? ((t->job.n_taps - 1) * t->job.spectrum_samples + 1) / 2 : 0;
+    n_samples += 2 * (int64_t)margin;
     t->block.chan_bits = sample_bits * (adjacent ? n_inputs : 1);
     t->block.time_bits = t->block.chan_bits * n_chans;
     t->block.position_bits = adjacent ? sample_bits : t->block.time_bits * (size_t)n_samples;
     t->job.block_bytes =
         (t->block.first_bit + sample_bits * n_inputs * n_chans * (size_t)n_samples + 7) / 8;
+    t->block.first_bit += (size_t)margin * t->block.time_bits;
 }
 
 static void lose_some(rv_trial *t, uint64_t *state)
@@ -69,8 +72,9 @@ static void fill(rv_trial *t, const rv_trial_shape *shape, uint64_t seed)
     }
     for (int i = 0; i < shape->n_inputs; i++)
         t->inputs[i] = (rv_input){.position = i, .loss_group = i % RV_TRIAL_GROUPS};
-    for (int i = 0;
-         shape->has_gains && i < 2 * t->job.shape.n_chans * shape->average * shape->n_inputs; i++)
+    for (int i = 0; shape->has_gains && i < 2 * shape->n_integrations * t->job.shape.n_chans *
+                                                shape->average * shape->n_inputs;
+         i++)
         t->gains[i] = 2 * rv_random_unit(&state) - 1;
     if (shape->has_losses)
         lose_some(t, &state);
@@ -86,6 +90,27 @@ static void choose_products(rv_trial *t, bool triangular)
             t->pairs[count] = (uint32_t)(count % (size_t)rv_triangle(RV_TRIAL_GROUPS));
         }
     }
+}
+
+static rv_status make_filterbank(rv_trial *t, const rv_trial_shape *shape, uint64_t seed,
+                                 rv_error *err)
+{
+    int length = shape->spectrum_samples,
+        n_phases = shape->n_integrations * shape->n_bands * shape->n_inputs;
+    t->job.terms = t->terms = calloc((size_t)shape->native_chans, sizeof *t->terms);
+    t->job.taps = t->taps = calloc((size_t)shape->n_taps * (size_t)length, sizeof *t->taps);
+    t->unit.phases = t->phases = calloc((size_t)n_phases, sizeof *t->phases);
+    t->job.has_phases = true;
+    if (!t->terms || !t->taps || !t->phases)
+        return rv_out_of_memory(err);
+    for (int i = 0; i < shape->native_chans; i++)
+        t->terms[i] = (rv_gpu_term){rv_random_below(&seed, length), (float)rv_random_unit(&seed),
+                                    1e4 * (i - 5)};
+    for (int i = 0; i < shape->n_taps * length; i++)
+        t->taps[i] = (float)rv_random_unit(&seed) - 0.5f;
+    for (int i = 0; i < n_phases; i++)
+        t->phases[i] = (rv_gpu_phase){rv_random_unit(&seed), 1e-4 * rv_random_unit(&seed)};
+    return RV_OK;
 }
 
 rv_status rv_trial_init(rv_trial *t, const rv_trial_shape *shape, bool triangular, uint64_t seed,
@@ -105,6 +130,7 @@ rv_status rv_trial_init(rv_trial *t, const rv_trial_shape *shape, bool triangula
                           .max_spectra = shape->n_spectra,
                           .shape = {shape->lanes, n, shape->n_bands * band_chans},
                           .has_gains = shape->has_gains,
+                          .n_taps = shape->n_taps,
                           .pass_chans = shape->n_bands * band_chans,
                           .n_rows = triangular ? 1 : n,
                           .row_products = triangular ? (int)rv_triangle(n) : n,
@@ -124,9 +150,10 @@ rv_status rv_trial_init(rv_trial *t, const rv_trial_shape *shape, bool triangula
     t->job.inputs = t->inputs = calloc((size_t)n, sizeof *t->inputs);
     t->job.picks = t->picks = calloc(n_products, sizeof *t->picks);
     t->job.pairs = t->pairs = calloc(n_products, sizeof *t->pairs);
-    t->gains = calloc(n_chans * (size_t)shape->average * (size_t)n, 2 * sizeof *t->gains);
-    t->unit = (rv_gpu_unit){&t->block, t->band_starts,   0,       shape->n_integrations,
-                            -n_cut,    shape->n_spectra, t->gains};
+    t->gains = calloc((size_t)shape->n_integrations * n_chans * (size_t)shape->average * (size_t)n,
+                      2 * sizeof *t->gains);
+    t->unit = (rv_gpu_unit){&t->block, t->band_starts,   0,        shape->n_integrations,
+                            -n_cut,    shape->n_spectra, t->gains, NULL};
     if (!t->inputs || !t->picks || !t->pairs || !t->gains)
         return rv_out_of_memory(err);
     void *data;
@@ -135,7 +162,7 @@ rv_status rv_trial_init(rv_trial *t, const rv_trial_shape *shape, bool triangula
     RV_TRY(rv_gpu_pinned(&t->values, t->value_bytes, err));
     fill(t, shape, seed);
     choose_products(t, triangular);
-    return RV_OK;
+    return shape->n_taps ? make_filterbank(t, shape, seed, err) : RV_OK;
 }
 
 void rv_trial_free(rv_trial *t)
@@ -146,4 +173,7 @@ void rv_trial_free(rv_trial *t)
     free(t->picks);
     free(t->pairs);
     free(t->gains);
+    free(t->terms);
+    free(t->phases);
+    free(t->taps);
 }

@@ -15,6 +15,7 @@ typedef struct {
     int spectrum_samples; /* 0 without an FFT; twice the channels for real samples */
     bool has_gains, has_losses;
     bool is_extreme; /* every sample is the most negative */
+    int n_taps;      /* if not 0, a filterbank, with made-up terms and phases */
 } rv_trial_shape;
 
 enum { RV_TRIAL_GROUPS = 3, RV_TRIAL_MAX_BANDS = 8 };
@@ -30,6 +31,9 @@ typedef struct {
     rv_input *inputs;
     uint32_t *picks, *pairs;
     double *gains;
+    rv_gpu_term *terms;
+    rv_gpu_phase *phases;
+    float *taps;
     void *values;
     size_t value_bytes;
 } rv_trial;

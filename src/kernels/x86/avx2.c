@@ -69,6 +69,11 @@ static void multiply_words(const rv_strip *job)
     }
 }
 
+static void turn_floats(const rv_float_turn *job)
+{
+    rv_requantise(job);
+}
+
 static void combine(const rv_combine *job)
 {
     rv_combine_strip(job);
@@ -77,8 +82,9 @@ static void combine(const rv_combine *job)
 void rv_across_inputs_avx2(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_OFFSET, turn_nibbles, multiply_nibbles, sum_panel, combine},
-        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine},
+        [RV_I4] = {RV_THREE_OFFSET, turn_nibbles, multiply_nibbles, sum_panel, combine, NULL},
+        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine, NULL},
+        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats},
     };
     rv_across_inputs(job, &steps[job->in.type]);
 }
@@ -150,3 +156,6 @@ void rv_gather_avx2(const rv_gather *shared)
         }
     }
 }
+
+#define SPECTRAL_STEPS rv_spectral_avx2
+#include "kernels/spectral_body.h"

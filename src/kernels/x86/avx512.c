@@ -34,26 +34,17 @@ RV_INLINE void multiply_nibble_block(const rv_strip *job, block b)
     }
 }
 
-RV_INLINE void multiply_word_block(const rv_strip *job, block b)
-{
-    multiply_block(b, job->n_steps, dot_words);
-}
-
 static void multiply_nibbles(const rv_strip *job)
 {
     for_each_block(job, multiply_nibble_block);
 }
 
-static void multiply_words(const rv_strip *job)
-{
-    for_each_block(job, multiply_word_block);
-}
-
 void rv_across_inputs_avx512(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_OFFSET, turn_wide_nibbles, multiply_nibbles, sum_panel, combine},
-        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine},
+        [RV_I4] = {RV_THREE_OFFSET, turn_wide_nibbles, multiply_nibbles, sum_panel, combine, NULL},
+        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine, NULL},
+        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats},
     };
     rv_across_inputs(job, &steps[job->in.type]);
 }

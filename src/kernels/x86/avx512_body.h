@@ -72,6 +72,16 @@ RV_INLINE void for_each_block(const rv_strip *shared, block_step *multiply)
         multiply_tiles(&job, tile, 1, multiply);
 }
 
+RV_INLINE void multiply_word_block(const rv_strip *job, block b)
+{
+    multiply_block(b, job->n_steps, dot_words);
+}
+
+static void multiply_words(const rv_strip *job)
+{
+    for_each_block(job, multiply_word_block);
+}
+
 /* Makes RV_THREE_OFFSET planes from 4+4-bit rows, four groups at a time. */
 static void turn_wide_nibbles(const rv_turn *shared)
 {
@@ -101,6 +111,11 @@ static void turn_wide_nibbles(const rv_turn *shared)
         }
     }
     turn_nibbles(&job);
+}
+
+static void turn_floats(const rv_float_turn *job)
+{
+    rv_requantise(job);
 }
 
 static void combine(const rv_combine *job)

@@ -2,7 +2,7 @@
 #ifndef RV_KERNELS_X86_COMMON_H
 #define RV_KERNELS_X86_COMMON_H
 
-#include "kernels/across_inputs.h"
+#include "kernels/requantise.h"
 
 #include <string.h>
 
