@@ -15,7 +15,7 @@ enum {
     FILE_UNITS = RV_VCS_RATE / UNIT_STEPS,
     MAX_LEVEL = 7,
 };
-static const float RMS = 2; /* of each component, in levels */
+static const float RMS = 2; /* of each component, in levels, at the largest digital gain */
 
 typedef struct {
     rv_scene scene;
@@ -29,6 +29,7 @@ typedef struct {
     rv_outfile *file;
     int64_t second;
     int channel;
+    float gain_at[RV_VCS_INPUTS];
 } simulation;
 
 /* A source's amplitude and phase at each position, in one channel. */
@@ -78,7 +79,8 @@ static void make_row(const simulation *sim, const response *responses, uint64_t 
         }
     }
     for (int p = 0; p < RV_VCS_INPUTS; p++)
-        out[p] = (uint8_t)(nibble(v[0][p]) | nibble(v[1][p]) << 4);
+        out[p] =
+            (uint8_t)(nibble(v[0][p] * sim->gain_at[p]) | nibble(v[1][p] * sim->gain_at[p]) << 4);
 }
 
 static void make_unit(void *context, int worker, int slot, int64_t unit)
@@ -116,9 +118,15 @@ static rv_status write_unit(void *context, int worker, int64_t unit, rv_error *e
 static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *err)
 {
     int64_t n_files = rv_ceil_div(sim->n_steps, RV_VCS_RATE) * sim->n_bands;
+    float largest = rv_scene_largest_gain(&sim->scene, sim->bands, sim->n_bands);
     for (int64_t i = 0; i < n_files; i++) {
         sim->second = i / sim->n_bands;
         sim->channel = sim->bands[i % sim->n_bands];
+        for (int p = 0; p < RV_VCS_INPUTS; p++) {
+            int tile = (int)(sim->tile_at[p] - sim->scene.array.tiles);
+            sim->gain_at[p] =
+                rv_scene_gain(&sim->scene, sim->channel, 2 * tile + sim->pol_at[p]) / largest;
+        }
         int64_t n_steps = RV_MIN(RV_VCS_RATE, sim->n_steps - sim->second * RV_VCS_RATE);
         rv_schedule schedule = {.n_units = rv_ceil_div(n_steps, UNIT_STEPS),
                                 .n_workers = sim->scene.n_threads + 1,

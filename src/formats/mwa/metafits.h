@@ -6,7 +6,7 @@
 #include "formats/mwa/mwa.h"
 #include "obs/axes.h"
 
-enum { RV_MAX_METAFITS_BYTES = 64 << 20 };
+enum { RV_MAX_METAFITS_BYTES = 64 << 20, RV_MWA_UNIT_GAIN = 64 };
 
 typedef struct {
     rv_antenna antenna;
@@ -23,6 +23,7 @@ typedef struct {
     int n_channels, channels[RV_MWA_CHANNELS]; /* ascending */
     int n_tiles;
     rv_mwa_tile *tiles; /* by ascending index */
+    float *gains;       /* digital, of voltages: [place in `channels`][tile][X, Y]; or NULL */
 } rv_metafits;
 
 /* Free `meta` even on failure. */

@@ -17,6 +17,7 @@ const rv_site rv_mwa_site = {-0.4660608448386394, 2.0362898668561042, 377.827};
 static const double CABLE_SLOWNESS = 1.204;
 
 typedef struct {
+    long row;
     int input, index, number, flag;
     double enu_m[3];
     char name[FLEN_VALUE], pol[FLEN_VALUE], length[FLEN_VALUE];
@@ -113,6 +114,7 @@ static void read_cell(rv_fits *fits, const char **column, const char *name, long
 static rv_status read_row(rv_fits *fits, long row, input_row *out, const char *path, rv_error *err)
 {
     const char *column = "";
+    out->row = row;
     read_cell(fits, &column, "Input", row, TINT, &out->input);
     read_cell(fits, &column, "Antenna", row, TINT, &out->index);
     read_cell(fits, &column, "Tile", row, TINT, &out->number);
@@ -174,6 +176,30 @@ static const char *take_tile(rv_metafits *meta, input_row rows[2])
     return NULL;
 }
 
+/* Leaves none if the column is absent or too narrow. A gain of zero cannot be undone, so it counts
+ * as one. */
+static rv_status read_gains(rv_metafits *meta, rv_fits *fits, const input_row *rows,
+                            const char *path, rv_error *err)
+{
+    int column = 0, type = 0, status = 0, n_inputs = 2 * meta->n_tiles;
+    long repeat = 0;
+    fits_get_colnum(fits->file, CASEINSEN, "Gains", &column, &status);
+    fits_get_coltype(fits->file, column, &type, &repeat, NULL, &status);
+    if (status || type < TBYTE || type == TSTRING || repeat < meta->n_channels)
+        return RV_OK;
+    meta->gains = calloc((size_t)n_inputs * (size_t)meta->n_channels, sizeof *meta->gains);
+    if (!meta->gains)
+        return rv_out_of_memory(err);
+    for (int i = 0; i < n_inputs; i++) {
+        int stored[RV_MWA_CHANNELS] = {0};
+        fits_read_col(fits->file, TINT, column, rows[i].row, 1, meta->n_channels, NULL, stored,
+                      NULL, &fits->status);
+        for (int c = 0; c < meta->n_channels; c++)
+            meta->gains[c * n_inputs + i] = stored[c] > 0 ? (float)stored[c] / RV_MWA_UNIT_GAIN : 1;
+    }
+    return rv_fits_check(fits, RV_INPUT, path, "read Gains in TILEDATA", err);
+}
+
 static rv_status read_tiles(rv_metafits *meta, rv_fits *fits, const char *path, rv_error *err)
 {
     long n_rows = 0;
@@ -198,6 +224,8 @@ static rv_status read_tiles(rv_metafits *meta, rv_fits *fits, const char *path, 
             st = rv_fail(err, RV_INPUT, "%s: Antenna %d (%s) %s. " REFETCH, path, rows[row].index,
                          rows[row].name, fault);
     }
+    if (st == RV_OK)
+        st = read_gains(meta, fits, rows, path, err);
     free(rows);
     return st;
 }
@@ -235,7 +263,9 @@ rv_status rv_metafits_read(rv_metafits *meta, const char *path, rv_error *err)
 void rv_metafits_free(rv_metafits *meta)
 {
     free(meta->tiles);
+    free(meta->gains);
     meta->tiles = NULL;
+    meta->gains = NULL;
 }
 
 int rv_metafits_channel_index(const rv_metafits *meta, int channel)

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { N_DIPOLES = 16, UNIT_GAIN = 64, INPUTS_PER_RECEIVER = 16 };
+enum { N_DIPOLES = 16, INPUTS_PER_RECEIVER = 16 };
 
 /* The keys from which readers take the resolution of visibilities. */
 static void set_resolution(rv_fits *fits, const rv_metafits *meta, int average, int base_average,
@@ -98,7 +98,7 @@ static void compose_row(rv_fits *fits, const rv_metafits *meta, const rv_mwa_til
     char length[32];
     snprintf(length, sizeof length, "EL_%.2f", tile->cable_m[pol]);
     for (int i = 0; i < meta->n_channels; i++)
-        gains[i] = UNIT_GAIN;
+        gains[i] = RV_MWA_UNIT_GAIN;
     const double *enu = tile->antenna.enu_m;
     const char *texts[] = {tile->antenna.name, pol ? "Y" : "X", length};
     double numbers[] = {input,

@@ -2,14 +2,12 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "base/text.h"
+#include "formats/mwa/array.h"
 #include "formats/mwa/catalogue.h"
-#include "formats/mwa/metafits.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* One capture stream carried this many adjacent positions and fine channels. */
 enum { STREAM_INPUTS = 64, STREAM_CHANS = 16, N_GROUPS = RV_VCS_INPUTS / STREAM_INPUTS };
@@ -17,9 +15,7 @@ enum { STREAM_INPUTS = 64, STREAM_CHANS = 16, N_GROUPS = RV_VCS_INPUTS / STREAM_
 typedef struct {
     rv_source base;
     rv_vcs_catalogue catalogue;
-    rv_metafits meta;
-    char *metafits_path; /* NULL if there is none */
-    char remedy[128];
+    rv_mwa_array array;
 } vcs_source;
 
 static rv_status vcs_select(rv_source *source, const bool *used, rv_error *err)
@@ -129,55 +125,18 @@ static void vcs_describe(const rv_source *source, json_t *facts, rv_gap_list *ga
 {
     const vcs_source *vcs = (const vcs_source *)source;
     const rv_obs *obs = &source->obs;
-    const rv_metafits *meta = &vcs->meta;
-    json_object_set_new(facts, "obsid", json_integer(obs->id));
+    rv_mwa_array_add_facts(&vcs->array, obs, facts);
     for (int b = 0; source->n_files > 0 && b < obs->n_bands; b++)
         for (int s = 0; s < obs->n_spans; s++)
             describe_band_gaps(vcs, obs->bands[b].id, obs->spans[s], gaps);
-    if (!vcs->metafits_path)
-        return;
-
-    json_t *inputs = json_array();
-    for (int i = 0; i < 2 * meta->n_tiles; i++) {
-        const rv_mwa_tile *tile = &meta->tiles[i / 2];
-        json_array_append_new(inputs, json_pack("{so ss si sf}", "antenna",
-                                                rv_json_text(tile->antenna.name), "pol",
-                                                i % 2 ? "Y" : "X", "input", tile->input[i % 2],
-                                                "cable_m", tile->cable_m[i % 2]));
-    }
-    json_object_set_new(
-        facts, "metafits",
-        json_pack("{so so so so sI sf so so so so}", "path", rv_json_text(vcs->metafits_path),
-                  "mode", rv_json_text(meta->mode), "project", rv_json_text(meta->project), "name",
-                  rv_json_text(meta->name), "start_unix_s", (json_int_t)rv_unix_of_gps(meta->obsid),
-                  "exposure_s", meta->exposure_s, "quack_s", rv_json_real(meta->quack_s), "ra_deg",
-                  rv_json_real(meta->ra_deg), "dec_deg", rv_json_real(meta->dec_deg), "inputs",
-                  inputs));
 }
 
 static void vcs_close(rv_source *source)
 {
     vcs_source *vcs = (vcs_source *)source;
     free(vcs->catalogue.seconds);
-    rv_metafits_free(&vcs->meta);
-    free(vcs->metafits_path);
+    rv_mwa_array_free(&vcs->array);
     free(vcs);
-}
-
-/* Looks beside the data, and then one directory up, where the MWA's own tools put it. */
-static char *find_metafits(const char *data_path, int64_t obsid)
-{
-    static const char *const endings[] = {".metafits", "_metafits.fits", "_metafits_ppds.fits"};
-    int directory_length = (int)(rv_base_name(data_path) - data_path);
-    for (int i = 0; i < 2 * RV_COUNT(endings); i++) {
-        char *path =
-            rv_format("%.*s%s%" PRId64 "%s", directory_length, data_path,
-                      i < RV_COUNT(endings) ? "" : "../", obsid, endings[i % RV_COUNT(endings)]);
-        if (path && access(path, F_OK) == 0)
-            return path;
-        free(path);
-    }
-    return NULL;
 }
 
 static rv_status load_metafits(vcs_source *vcs, const rv_inputs *inputs, const char *given,
@@ -188,83 +147,42 @@ static rv_status load_metafits(vcs_source *vcs, const rv_inputs *inputs, const c
     for (size_t i = 0; !named && catalogue->n_files == 0 && i < inputs->n_files; i++)
         if (rv_mwa_parse_name(inputs->files[i].path).kind == RV_MWA_METAFITS)
             named = inputs->files[i].path;
-    if (named)
-        vcs->metafits_path = strdup(named);
-    else if (catalogue->n_seconds > 0)
-        vcs->metafits_path = find_metafits(catalogue->seconds[0].path, catalogue->obsid);
-    if (named && !vcs->metafits_path)
-        return rv_out_of_memory(err);
-    return vcs->metafits_path ? rv_metafits_read(&vcs->meta, vcs->metafits_path, err) : RV_OK;
+    return rv_mwa_array_load(&vcs->array, named,
+                             catalogue->n_seconds > 0 ? catalogue->seconds[0].path : NULL,
+                             catalogue->obsid, err);
 }
 
 static rv_status check_match(const vcs_source *vcs, rv_notes *notes, rv_error *err)
 {
-    const rv_vcs_catalogue *catalogue = &vcs->catalogue;
-    const rv_metafits *meta = &vcs->meta;
-    if (meta->obsid != catalogue->obsid)
-        return rv_fail(err, RV_INPUT,
-                       "%s describes observation %" PRId64 ", but %s is of %" PRId64
-                       ". Give that observation's metafits with --metafits.",
-                       vcs->metafits_path, meta->obsid, vcs->base.name, catalogue->obsid);
-    RV_TRY(rv_metafits_check_legacy(meta, vcs->metafits_path, err));
-    for (size_t i = 0; i < catalogue->n_seconds; i++)
-        if (rv_metafits_channel_index(meta, catalogue->seconds[i].channel) < 0)
-            return rv_fail(err, RV_INPUT,
-                           "%s: receiver channel %d is not among the CHANNELS of %s. Check the "
-                           "file's name, or leave it out.",
-                           catalogue->seconds[i].path, catalogue->seconds[i].channel,
-                           vcs->metafits_path);
-
-    const rv_vcs_second *last = &catalogue->seconds[catalogue->n_seconds - 1];
-    bool early = catalogue->seconds[0].gps_s < meta->obsid;
-    if (early || (double)(last->gps_s - meta->obsid) > meta->exposure_s)
-        rv_note(notes, RV_WARNING, "%s: by its name, it lies outside the times scheduled in %s.",
-                early ? catalogue->seconds[0].path : last->path, vcs->metafits_path);
+    const rv_mwa_array *array = &vcs->array;
+    const rv_vcs_second *first = vcs->catalogue.seconds;
+    const rv_vcs_second *last = first + vcs->catalogue.n_seconds - 1;
+    for (const rv_vcs_second *second = first; second <= last; second++)
+        RV_TRY(rv_mwa_array_check(array, second->path, vcs->catalogue.obsid, second->channel, err));
+    RV_TRY(rv_metafits_check_legacy(&array->meta, array->path, err));
+    if (rv_mwa_array_check_time(array, first->path, first->gps_s, notes))
+        rv_mwa_array_check_time(array, last->path, last->gps_s, notes);
     return RV_OK;
-}
-
-/* Without a metafits, a tile is the pair of inputs that one receiver slot carries. */
-static rv_mwa_tile placeholder_tile(int index)
-{
-    rv_mwa_tile tile = {.antenna = {.number = index, .enu_m = {NAN, NAN, NAN}},
-                        .input = {2 * index + 1, 2 * index}};
-    snprintf(tile.antenna.name, sizeof tile.antenna.name, "slot%03d", index);
-    return tile;
 }
 
 static rv_status describe_array(vcs_source *vcs, const bool *has_channel, rv_error *err)
 {
     rv_obs *obs = &vcs->base.obs;
-    int n_bands = 0, n_tiles = vcs->metafits_path ? vcs->meta.n_tiles : RV_VCS_TILES;
-    for (int channel = 0; channel < RV_MWA_CHANNELS; channel++)
-        n_bands += has_channel[channel];
-    RV_TRY(rv_obs_init(obs, n_tiles, 2, n_bands, err));
+    rv_mwa_array *array = &vcs->array;
+    int64_t obsid = vcs->base.n_files ? vcs->catalogue.obsid : array->meta.obsid;
+    RV_TRY(rv_mwa_array_describe(array, obsid, RV_VCS_TILES, has_channel, obs, err));
+    for (int b = 0; b < obs->n_bands; b++)
+        obs->bands[b].first_hz = rv_mwa_first_hz(obs->bands[b].id);
 
-    for (int channel = 0, b = 0; channel < RV_MWA_CHANNELS; channel++)
-        if (has_channel[channel])
-            obs->bands[b++] = (rv_band){channel, rv_mwa_first_hz(channel),
-                                        rv_metafits_channel_index(&vcs->meta, channel)};
-    for (int a = 0; a < n_tiles; a++) {
-        rv_mwa_tile tile = vcs->metafits_path ? vcs->meta.tiles[a] : placeholder_tile(a);
-        obs->antennas[a] = tile.antenna;
-        for (int pol = 0; pol < 2; pol++) {
-            int position = rv_vcs_position(tile.input[pol]);
-            obs->inputs[2 * a + pol] =
-                (rv_input){position, position / STREAM_INPUTS, tile.cable_m[pol]};
-        }
+    /* Without a metafits, a tile is the pair of inputs that one receiver slot carries. */
+    for (int a = 0; !array->path && a < obs->n_antennas; a++)
+        snprintf(obs->antennas[a].name, sizeof obs->antennas[a].name, "slot%03d", a);
+    for (int i = 0; i < 2 * obs->n_antennas; i++) {
+        int position = rv_vcs_position(array->path ? array->meta.tiles[i / 2].input[i % 2] : i ^ 1);
+        obs->inputs[i].position = position;
+        obs->inputs[i].loss_group = position / STREAM_INPUTS;
     }
     obs->format = vcs->base.n_files ? "mwa" : "metafits";
-    obs->telescope = "MWA";
-    obs->id = vcs->base.n_files ? vcs->catalogue.obsid : vcs->meta.obsid;
-    obs->site = rv_mwa_site;
-    obs->mount = "phased";
-    obs->feed_angle_rad[0] = M_PI / 2;
-    obs->feed_angle_rad[1] = 0;
-    obs->metadata_path = vcs->metafits_path;
-    obs->dut1_s = vcs->metafits_path ? vcs->meta.dut1_s : NAN;
-    snprintf(vcs->remedy, sizeof vcs->remedy,
-             "there is no %" PRId64 ".metafits beside it. Name one with --metafits", obs->id);
-    obs->sky_remedy = vcs->metafits_path ? NULL : vcs->remedy;
     obs->n_loss_groups = N_GROUPS;
     obs->inputs_adjacent = true;
     obs->n_chans = RV_VCS_CHANS;
@@ -278,12 +196,12 @@ static rv_status describe_array(vcs_source *vcs, const bool *has_channel, rv_err
 static rv_status describe_schedule(vcs_source *vcs, rv_error *err)
 {
     bool has_channel[RV_MWA_CHANNELS] = {0};
-    for (int i = 0; i < vcs->meta.n_channels; i++)
-        has_channel[vcs->meta.channels[i]] = true;
-    vcs->base.name = vcs->metafits_path;
+    for (int i = 0; i < vcs->array.meta.n_channels; i++)
+        has_channel[vcs->array.meta.channels[i]] = true;
+    vcs->base.name = vcs->array.path;
     RV_TRY(describe_array(vcs, has_channel, err));
     return rv_obs_add_span(&vcs->base.obs,
-                           (rv_span){0, llround(vcs->meta.exposure_s * RV_VCS_RATE)}, err);
+                           (rv_span){0, llround(vcs->array.meta.exposure_s * RV_VCS_RATE)}, err);
 }
 
 static rv_status describe_recording(vcs_source *vcs, rv_notes *notes, rv_error *err)
@@ -299,7 +217,7 @@ static rv_status describe_recording(vcs_source *vcs, rv_notes *notes, rv_error *
                        "%s: empty, or shorter than one time step of %d bytes%s. Fetch it again.",
                        vcs->base.name, RV_VCS_STEP_BYTES,
                        catalogue->n_files > 1 ? ", like every other input" : "");
-    if (vcs->metafits_path)
+    if (vcs->array.path)
         RV_TRY(check_match(vcs, notes, err));
     RV_TRY(describe_array(vcs, has_channel, err));
 
@@ -338,7 +256,7 @@ static rv_status vcs_open(rv_source **out, const rv_inputs *inputs,
     RV_TRY(load_metafits(vcs, inputs, options->metafits, err));
     if (vcs->base.n_files > 0)
         return describe_recording(vcs, notes, err);
-    if (vcs->metafits_path)
+    if (vcs->array.path)
         return describe_schedule(vcs, err);
     return rv_fail(err, RV_INPUT,
                    "%s: no voltages here; an _ics.dat file holds only powers. Name the "
