@@ -144,6 +144,23 @@ static void print_streams(const json_t *spead)
     }
 }
 
+static void print_recorder(const json_t *mwax)
+{
+    size_t i;
+    json_t *fault;
+    printf("recorder    header version %.0f, %s; inputs shifted by up to %.0f samples\n",
+           cli_number(mwax, "header_version"),
+           json_is_true(json_object_get(mwax, "oversampled")) ? "oversampled"
+                                                              : "critically sampled",
+           cli_number(mwax, "largest_shift_samples"));
+    if (cli_number(mwax, "n_packets") > 0)
+        printf("packets     %.0f lost of %.0f; files examined: %.0f\n",
+               cli_number(mwax, "n_lost_packets"), cli_number(mwax, "n_packets"),
+               cli_number(mwax, "n_files_examined"));
+    json_array_foreach(json_object_get(mwax, "faults"), i, fault)
+        printf("fault       %s\n", json_string_value(fault));
+}
+
 static void print_input_levels(const json_t *input)
 {
     const json_t *counts = json_object_get(input, "code_counts"),
@@ -205,6 +222,8 @@ static void print_facts(const json_t *facts)
         print_threads(json_object_get(facts, "vdif"));
         if (json_object_get(facts, "spead"))
             print_streams(json_object_get(facts, "spead"));
+        if (json_object_get(facts, "mwax"))
+            print_recorder(json_object_get(facts, "mwax"));
         print_gaps(facts);
         print_levels(facts);
     }

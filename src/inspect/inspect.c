@@ -44,11 +44,15 @@ static json_t *describe_bands(const rv_obs *obs)
     json_t *bands = json_array();
     int middle = obs->n_chans / 2;
     double offset_hz = obs->chan_width_hz * (obs->can_channelise ? 0.5 : middle);
+    double width_hz = obs->n_chans * obs->chan_width_hz;
+    if (obs->baseband.width_hz > 0) {
+        offset_hz = 0;
+        width_hz = obs->baseband.width_hz;
+    }
     for (const rv_band *b = obs->bands; b < obs->bands + obs->n_bands; b++)
         json_array_append_new(bands, json_pack("{si so so si}", "id", b->id, "centre_hz",
                                                rv_json_real(b->first_hz + offset_hz), "width_hz",
-                                               rv_json_real(obs->n_chans * obs->chan_width_hz),
-                                               "n_channels", obs->n_chans));
+                                               rv_json_real(width_hz), "n_channels", obs->n_chans));
     return bands;
 }
 

@@ -42,6 +42,9 @@ rv_mwa_name rv_mwa_parse_name(const char *path)
         name.kind = RV_MWA_TAR;
     else if (strcasecmp(rest, "ics.dat") == 0)
         name.kind = RV_MWA_ICS;
+    else if (take_number(&rest, 3, ".sub", &channel))
+        name = (rv_mwa_name){!*rest && channel < RV_MWA_CHANNELS ? RV_MWA_SUB : RV_MWA_OTHER,
+                             name.obsid, name.gps_s, (int)channel};
     else if (strncasecmp(rest, "ch", 2) == 0 && (rest += 2) &&
              take_number(&rest, 3, ".dat", &channel) && !*rest && channel < RV_MWA_CHANNELS)
         name = (rv_mwa_name){RV_MWA_DAT, name.obsid, name.gps_s, (int)channel};
@@ -157,6 +160,7 @@ static rv_status add_file(rv_vcs_catalogue *catalogue, rv_input_file *file, rv_n
             catalogue->metafits = file->path;
         return RV_OK;
     case RV_MWA_ICS: return RV_OK;
+    case RV_MWA_SUB:
     case RV_MWA_OTHER: break;
     }
     file->passed_over = !file->named;

@@ -5,7 +5,14 @@
 #include "base/inputs.h"
 #include "base/notes.h"
 
-typedef enum { RV_MWA_OTHER, RV_MWA_DAT, RV_MWA_TAR, RV_MWA_ICS, RV_MWA_METAFITS } rv_mwa_kind;
+typedef enum {
+    RV_MWA_OTHER,
+    RV_MWA_DAT,
+    RV_MWA_TAR,
+    RV_MWA_ICS,
+    RV_MWA_SUB,
+    RV_MWA_METAFITS
+} rv_mwa_kind;
 
 typedef struct {
     rv_mwa_kind kind;

@@ -1,4 +1,5 @@
-/* The Murchison Widefield Array: legacy voltages in, both layouts of correlator FITS out. */
+/* The Murchison Widefield Array: legacy and MWAX voltages in, both layouts of correlator FITS out.
+ */
 #ifndef RV_FORMATS_MWA_MWA_H
 #define RV_FORMATS_MWA_MWA_H
 
@@ -32,7 +33,7 @@ static inline double rv_mwa_first_hz(int receiver_channel)
 
 extern const rv_site rv_mwa_site;
 
-extern const rv_input_format rv_mwa_input;
+extern const rv_input_format rv_mwa_input, rv_mwax_input;
 extern const rv_output_format rv_mwax_fits_output, rv_gpubox_output;
 
 #endif

@@ -22,9 +22,10 @@ static rv_status vcs_select(rv_source *source, const bool *used, rv_error *err)
 {
     (void)used;
     if (source->n_files == 0)
-        return rv_fail(err, RV_INPUT,
-                       "%s: a metafits holds no voltages. Name the .dat or _combined.tar files.",
-                       source->name);
+        return rv_fail(
+            err, RV_INPUT,
+            "%s: a metafits holds no voltages. Name the .sub, .dat or _combined.tar files.",
+            source->name);
     return RV_OK;
 }
 

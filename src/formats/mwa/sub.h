@@ -1,0 +1,34 @@
+/* A recording in .sub files, as the parts of its source share it. */
+#ifndef RV_FORMATS_MWA_SUB_H
+#define RV_FORMATS_MWA_SUB_H
+
+#include "formats/mwa/array.h"
+#include "formats/mwa/sub_file.h"
+
+typedef struct {
+    rv_sub_file file;
+    _Atomic(rv_sub_row *) rows; /* NULL until they are first needed */
+} rv_sub_entry;
+
+typedef struct {
+    rv_source base;
+    rv_mwa_array array;
+    rv_sub_entry *entries; /* by time, then channel */
+    size_t n_entries;
+    const rv_sub_file *model; /* the first with voltages; all others have its rows and rate */
+    int n_selected, selected[RV_MAX_INPUTS]; /* the row at each position of a block */
+} rv_sub_recording;
+
+/* The file that starts at sample `index` * rv_sub_samples(), or NULL. */
+rv_sub_entry *rv_sub_find(const rv_sub_recording *rec, int64_t index, int channel);
+
+/* Gives the rows of a file that has voltages, checked against the metafits. Thread-safe. */
+rv_status rv_sub_rows(const rv_sub_recording *rec, rv_sub_entry *entry, const rv_sub_row **rows,
+                      rv_error *err);
+
+/* The operations of the same names in rv_source_ops. */
+rv_status rv_sub_read(const rv_source *source, int band, rv_span samples, rv_block *block,
+                      rv_error *err);
+void rv_sub_describe(const rv_source *source, json_t *facts, rv_gap_list *gaps);
+
+#endif
