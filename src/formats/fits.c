@@ -92,6 +92,20 @@ rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_by
     return rv_fits_check(fits, RV_INPUT, path, "read its header", err);
 }
 
+rv_status rv_fits_check_whole(rv_fits *fits, const char *path, rv_error *err)
+{
+    LONGLONG end = 0;
+    size_t size = fits->size;
+    for (int hdu = 1; !fits->status && end >= 0 && (size_t)end < size; hdu++) {
+        if (fits_movabs_hdu(fits->file, hdu, NULL, &fits->status) == 0)
+            fits_get_hduaddrll(fits->file, NULL, NULL, &end, &fits->status);
+    }
+    if (!fits->status && (size_t)end != size)
+        fits->status = END_OF_FILE;
+    fits_movabs_hdu(fits->file, 1, NULL, &fits->status);
+    return rv_fits_check(fits, RV_INPUT, path, "read it to its end", err);
+}
+
 void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const char *comment)
 {
     fits_update_key_lng(fits->file, key, value, comment, &fits->status);

@@ -28,6 +28,9 @@ void rv_fits_create(rv_fits *fits);
  * whatever size a header claims. */
 rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_bytes, rv_error *err);
 
+/* Fails unless every HDU of a loaded file is all there. Leaves the first one current. */
+rv_status rv_fits_check_whole(rv_fits *fits, const char *path, rv_error *err);
+
 /* These add a key to the current header, or replace its value. `comment` may be NULL. */
 void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const char *comment);
 void rv_fits_set_real(rv_fits *fits, const char *key, double value, const char *comment);

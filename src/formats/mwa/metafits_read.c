@@ -230,28 +230,13 @@ static rv_status read_tiles(rv_metafits *meta, rv_fits *fits, const char *path, 
     return st;
 }
 
-/* Every HDU must be there, even those that we only copy. */
-static rv_status check_whole(rv_fits *fits, const char *path, rv_error *err)
-{
-    LONGLONG end = 0;
-    size_t size = fits->size;
-    for (int hdu = 1; !fits->status && end >= 0 && (size_t)end < size; hdu++) {
-        if (fits_movabs_hdu(fits->file, hdu, NULL, &fits->status) == 0)
-            fits_get_hduaddrll(fits->file, NULL, NULL, &end, &fits->status);
-    }
-    if (!fits->status && (size_t)end != size)
-        fits->status = END_OF_FILE;
-    fits_movabs_hdu(fits->file, 1, NULL, &fits->status);
-    return rv_fits_check(fits, RV_INPUT, path, "read it to its end", err);
-}
-
 rv_status rv_metafits_read(rv_metafits *meta, const char *path, rv_error *err)
 {
     *meta = (rv_metafits){0};
     rv_fits fits;
     rv_status st = rv_fits_load(&fits, path, READONLY, RV_MAX_METAFITS_BYTES, err);
     if (st == RV_OK)
-        st = check_whole(&fits, path, err);
+        st = rv_fits_check_whole(&fits, path, err);
     if (st == RV_OK)
         st = read_keys(meta, &fits, path, err);
     if (st == RV_OK)
