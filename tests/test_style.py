@@ -26,6 +26,7 @@ LIBRARIES = [
     "jansson",
     "libpcap",
     "liblzf",
+    "zlib",
     "openblas",
 ]
 X86_SETS = ["-DRV_HAVE_AVX2", "-DRV_HAVE_AVX512", "-DRV_HAVE_VNNI"]

@@ -6,7 +6,7 @@
 #include "formats/mwa/mwa.h"
 #include "obs/axes.h"
 
-enum { RV_MAX_METAFITS_BYTES = 64 << 20 };
+enum { RV_MAX_METAFITS_BYTES = 64 << 20, RV_MWA_UNIT_GAIN = 64 };
 
 typedef struct {
     rv_antenna antenna;
@@ -23,6 +23,7 @@ typedef struct {
     int n_channels, channels[RV_MWA_CHANNELS]; /* ascending */
     int n_tiles;
     rv_mwa_tile *tiles; /* by ascending index */
+    float *gains;       /* digital, of voltages: [place in `channels`][tile][X, Y]; or NULL */
 } rv_metafits;
 
 /* Free `meta` even on failure. */
@@ -39,7 +40,7 @@ rv_status rv_metafits_check_legacy(const rv_metafits *meta, const char *path, rv
 /* Makes a whole legacy VCS metafits. The caller frees `fits`. */
 void rv_metafits_compose(rv_fits *fits, const rv_metafits *meta);
 
-/* Edits a loaded metafits so that it describes the visibilities `axes`. */
-void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_axes *axes, bool is_mwax);
+/* Edits a loaded metafits so that it describes the visibilities of `output`. */
+void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_output *output, bool is_mwax);
 
 #endif

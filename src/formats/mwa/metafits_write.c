@@ -8,16 +8,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { N_DIPOLES = 16, UNIT_GAIN = 64, INPUTS_PER_RECEIVER = 16 };
+enum { N_DIPOLES = 16, INPUTS_PER_RECEIVER = 16 };
 
 /* The keys from which readers take the resolution of visibilities. */
-static void set_resolution(rv_fits *fits, const rv_metafits *meta, int average, int base_average,
+static void set_resolution(rv_fits *fits, const rv_metafits *meta, int n_chans, int base_average,
                            double first_offset_hz, double integration_s)
 {
     int centre_channel = meta->channels[meta->n_channels / 2];
-    rv_fits_set_real(fits, "FINECHAN", average * (RV_VCS_RATE / 1e3), "[kHz] channel width");
+    rv_fits_set_real(fits, "FINECHAN", RV_MWA_BAND_HZ / 1e3 / n_chans, "[kHz] channel width");
     rv_fits_set_real(fits, "INTTIME", integration_s, "[s] integration time");
-    rv_fits_set_integer(fits, "NCHANS", (int64_t)meta->n_channels * RV_VCS_CHANS / average,
+    rv_fits_set_integer(fits, "NCHANS", (int64_t)meta->n_channels * n_chans,
                         "fine channels in all bands");
     rv_fits_set_integer(fits, "NAV_FREQ", base_average, "base channels averaged");
     rv_fits_set_integer(fits, "NSCANS", (int64_t)ceil(meta->exposure_s / integration_s - 1e-9),
@@ -89,7 +89,7 @@ static void compose_keys(rv_fits *fits, const rv_metafits *meta)
     set_list(fits, "CHANSEL", counting, meta->n_channels, NULL);
     rv_fits_set_integer(fits, "CENTCHAN", meta->channels[meta->n_channels / 2], NULL);
     rv_fits_set_real(fits, "BANDWDTH", meta->n_channels * (RV_MWA_BAND_HZ / 1e6), "[MHz]");
-    set_resolution(fits, meta, 1, 1, 0, 1);
+    set_resolution(fits, meta, RV_VCS_CHANS, 1, 0, 1);
 }
 
 static void compose_row(rv_fits *fits, const rv_metafits *meta, const rv_mwa_tile *tile, int pol)
@@ -98,7 +98,7 @@ static void compose_row(rv_fits *fits, const rv_metafits *meta, const rv_mwa_til
     char length[32];
     snprintf(length, sizeof length, "EL_%.2f", tile->cable_m[pol]);
     for (int i = 0; i < meta->n_channels; i++)
-        gains[i] = UNIT_GAIN;
+        gains[i] = RV_MWA_UNIT_GAIN;
     const double *enu = tile->antenna.enu_m;
     const char *texts[] = {tile->antenna.name, pol ? "Y" : "X", length};
     double numbers[] = {input,
@@ -163,18 +163,31 @@ static bool has_key(rv_fits *fits, const char *key)
     return fits_read_card(fits->file, key, card, &status) == 0;
 }
 
-void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_axes *axes, bool is_mwax)
+static void set_corrections(rv_fits *fits, const rv_output *output)
 {
-    enum { MWAX_BASE_HZ = 200 };
-    int average = axes->average;
-    set_resolution(fits, meta, average, is_mwax ? average * RV_VCS_RATE / MWAX_BASE_HZ : average,
-                   is_mwax ? 0 : (average - 1) * (RV_VCS_RATE / 2.0), rv_axes_integration_s(axes));
+    enum { TRACKING = 3 };
+    const char *mode = output->centre ? "FULLTRACK" : output->cables_corrected ? "CABLE" : "NODELAYS";
+    rv_fits_set_text(fits, "DELAYMOD", mode, "the delays that were applied");
+    rv_fits_set_integer(fits, "CABLEDEL", output->cables_corrected, "cable delays were applied");
+    rv_fits_set_integer(fits, "GEODEL", output->centre ? TRACKING : 0, "3 if the data are phased");
+    rv_fits_set_integer(fits, "DERIPPLE", output->passband_corrected, "the passband was corrected");
+    if (has_key(fits, "DR_FLAG"))
+        rv_fits_set_integer(fits, "DR_FLAG", output->passband_corrected, NULL);
+    if (output->centre) {
+        rv_fits_set_real(fits, "RAPHASE", output->centre->ra_rad * ERFA_DR2D, "[deg]");
+        rv_fits_set_real(fits, "DECPHASE", output->centre->dec_rad * ERFA_DR2D, "[deg]");
+    }
+}
+
+void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_output *output, bool is_mwax)
+{
+    enum { MWAX_BINS = 6400 };
+    const rv_axes *axes = output->axes;
+    set_resolution(fits, meta, axes->n_chans, is_mwax ? RV_MAX(MWAX_BINS / axes->n_chans, 1) : axes->average,
+                   is_mwax ? 0 : (axes->average - 1) * (RV_VCS_RATE / 2.0), rv_axes_integration_s(axes));
     rv_fits_set_integer(fits, "NINPUTS", rv_axes_n_inputs(axes), NULL);
     rv_fits_set_text(fits, "MODE", is_mwax ? "MWAX_CORRELATOR" : "HW_LFILES", NULL);
-    rv_fits_set_text(fits, "DELAYMOD", "NODELAYS", "no delays were applied");
-    rv_fits_set_integer(fits, "CABLEDEL", 0, "cable delays were not applied");
-    rv_fits_set_integer(fits, "GEODEL", 0, "geometric delays were not applied");
-    rv_fits_set_integer(fits, "DERIPPLE", 0, "the passband was not corrected");
+    set_corrections(fits, output);
     if (!has_key(fits, "QUACKTIM") || !has_key(fits, "GOODTIME")) { /* mwalib needs them */
         rv_fits_set_real(fits, "QUACKTIM", 0, "[s] not given by the original");
         rv_fits_set_real(fits, "GOODTIME", (double)rv_unix_of_gps(meta->obsid), NULL);
