@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import mwa
+import mwax
 import numpy as np
 import pytest
 import vdif
@@ -227,3 +228,35 @@ def test_auto_takes_a_gpu_and_says_so():
     gpu.device = "auto"
     assert vdif.says(gpu.correlate("in.vdif", "--raw", "-o", "a.uvh5"), "using hip: 1 x emulated")
     assert gpu.correlate("in.vdif", "--raw", "-o", "b.uvh5", "--kernel=c")["device"] == "cpu"
+
+
+def assert_agrees_with_cpu(gpu, fast_revis, tolerance, *arguments):
+    output = output_of(gpu, *arguments)
+    expected = output_of(fast_revis, "--device", "cpu", *arguments)
+    assert "phasing" in output.summary["corrections"]
+    assert np.abs(output.values - expected.values).max() < tolerance * np.abs(expected.values).max()
+    assert np.array_equal(output.weights, expected.weights)
+    assert np.array_equal(output.flags, expected.flags)
+
+
+@pytest.mark.parametrize("name", ["revis-gpu64", "sanitized/revis-gpu32"])
+def test_corrections(name, fast_revis):
+    tiles = mwa.write_metafits()
+    mwa.write_dat(mwa.noise(9))
+    job = [".", mwa.selecting(tiles), "--duration=900us", "--spectra=4", "-c5"]
+    assert_agrees_with_cpu(Gpu(name), fast_revis, 1e-6, *job, "--phase-centre=zenith")
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "options"),
+    [
+        ("revis-gpu32", mwax.RATE, ["-t10ms"]),
+        ("revis-gpu64", mwax.OVERSAMPLED_RATE, ["-t5ms", "-f160kHz"]),
+        ("sanitized/revis-gpu32", mwax.RATE, ["-t2ms", "-f40kHz", "--pfb"]),
+    ],
+)
+def test_mwax(name, rate, options, fast_revis):
+    tiles = mwax.write_metafits(n_tiles=2, cables_m=[0, 700, -900, 50])
+    mwax.write_sub(mwax.noise(), tiles.numbers, rate=rate, n_blocks=1, lost=[(1, 2)])
+    job = [".", "--duration=10ms", "--phase-centre=zenith", *options]
+    assert_agrees_with_cpu(Gpu(name), fast_revis, 1e-5, *job)
