@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { LEAST_ESTIMATED_CHANS = 4 };
+enum { LEAST_ESTIMATED_CHANS = 4, LEAST_ESTIMATED_TERMS = 10000 /* for 1% */ };
 
 /* A fringe that turns this far while one phase serves loses 0.2% of its amplitude. */
 static const double MOST_TURNS = 0.034;
@@ -256,6 +256,9 @@ rv_status rv_corrections_make(rv_corrections *c, rv_axes *axes, const char *name
         return read_passband(c, options->passband_path, err);
     if (c->on[RV_PASSBAND] && axes->n_chans < LEAST_ESTIMATED_CHANS)
         rv_corrections_forgo_estimate(c, "a band has too few channels", notes);
+    double n_terms = (double)axes->n_spectra * axes->average * rv_axes_n_inputs(axes);
+    if (options->switches[RV_PASSBAND] == RV_BY_DEFAULT && n_terms < LEAST_ESTIMATED_TERMS)
+        rv_corrections_forgo_estimate(c, "an integration has too few samples", notes);
     return RV_OK;
 }
 

@@ -162,7 +162,8 @@ def test_repeated_flags_and_weights_are_stored_small(fast_revis):
 def test_each_has_its_own_switch(fast_revis, off, key):
     tiles = write_metafits(flagged=[7], QUACKTIM=2e-4)
     mwa.write_dat(mwa.noise(4))
-    every, fewer = (correlate(fast_revis, tiles, 4, "--spectra=2", *more) for more in ([], [off]))
+    job = [fast_revis, tiles, 4, "--spectra=2", "--passband=auto"]
+    every, fewer = correlate(*job), correlate(*job, off)
     assert set(every.summary["corrections"]) - set(fewer.summary["corrections"]) == {key}
     assert json.loads(fewer.history.splitlines()[1])["corrections"] == fewer.summary["corrections"]
     changed = "flags" if key.startswith("flag") else "values"
@@ -193,8 +194,10 @@ def test_the_passband_is_estimated_and_lines_survive(fast_revis, data):
     assert spectrum[50] == pytest.approx(1.5, rel=0.04)
     assert np.delete(spectrum, 50) == pytest.approx(1, abs=0.03)
 
-    coarse = correlate(fast_revis, tiles, 10, "-c64").summary
-    assert "passband" not in coarse["corrections"] and "--passband" in str(coarse["notes"])
+    assert correlate(fast_revis, tiles, 10).summary["passband"] == "estimated"
+    for option in ("-c64", "--spectra=10"):
+        summary = correlate(fast_revis, tiles, 10, option).summary
+        assert "passband" not in summary["corrections"] and "--passband" in str(summary["notes"])
 
 
 def test_van_vleck_recovers_the_voltages(fast_revis):
@@ -260,7 +263,7 @@ def test_threads_kernels_and_selections_agree(revis):
     tiles = write_metafits()
     for channel in (109, 110):
         mwa.write_dat(mwa.noise(30, channel), channel=channel)
-    job = [revis, tiles, 30, "--spectra=10", "-c2"]
+    job = [revis, tiles, 30, "--spectra=10", "-c2", "--passband=auto"]
     one = correlate(*job, "-j1").values
     assert np.array_equal(one, correlate(*job, "-j3").values)
     assert np.array_equal(one[:, :, 64:], correlate(*job, "--bands=110").values)
