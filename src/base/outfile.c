@@ -134,13 +134,30 @@ rv_status rv_outfile_open(rv_outfile **out, const char *path, bool overwrite, rv
     rv_outfile *f = malloc(sizeof *f);
     if (!f)
         return rv_out_of_memory(err);
-    *f = (rv_outfile){strdup(path), rv_format("%s.partial", path), -1, overwrite, 0};
+    *f = (rv_outfile){strdup(path), rv_format("%s.partial", path), -1, overwrite, 0, false};
     rv_status st = f->path && f->partial_path ? create_partial(f, err) : rv_out_of_memory(err);
     if (st == RV_OK)
         *out = f;
     else
         rv_outfile_free(f);
     return st;
+}
+
+rv_status rv_outfile_open_scratch(rv_outfile **out, const char *path, rv_error *err)
+{
+    rv_outfile *f = malloc(sizeof *f);
+    if (!f)
+        return rv_out_of_memory(err);
+    *f = (rv_outfile){.path = rv_format("%s.XXXXXX", path), .fd = -1, .is_scratch = true};
+    if (!f->path || (f->fd = mkostemp(f->path, O_CLOEXEC)) < 0) {
+        rv_error_set(err, "%s: cannot write beside it: %m. Check the directory.", path);
+        rv_outfile_free(f);
+        return RV_IO;
+    }
+    unlink(f->path);
+    f->path[strlen(path)] = '\0';
+    *out = f;
+    return RV_OK;
 }
 
 rv_status rv_outfile_failed(const rv_outfile *f, rv_error *err)
@@ -166,7 +183,7 @@ rv_status rv_outfile_write(rv_outfile *f, const void *data, size_t bytes, int64_
 void rv_outfile_wrote(rv_outfile *f, size_t bytes)
 {
     size_t before = atomic_fetch_add(&f->written_bytes, bytes);
-    if (before / WRITE_BEHIND_BYTES != (before + bytes) / WRITE_BEHIND_BYTES)
+    if (!f->is_scratch && before / WRITE_BEHIND_BYTES != (before + bytes) / WRITE_BEHIND_BYTES)
         sync_file_range(f->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 

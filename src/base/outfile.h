@@ -17,6 +17,7 @@ typedef struct {
     int fd;
     bool overwrite;
     _Atomic size_t written_bytes;
+    bool is_scratch;
 } rv_outfile;
 
 /* Whether `path` could be created, without touching anything. */
@@ -38,6 +39,10 @@ bool rv_lies_in(const char *path, const char *directory);
 rv_status rv_make_directory(const char *path, rv_error *err);
 
 rv_status rv_outfile_open(rv_outfile **out, const char *path, bool overwrite, rv_error *err);
+
+/* A file without a name beside `path`, which stands for it in messages. It is never committed, and
+ * its data are not hurried to the disk. */
+rv_status rv_outfile_open_scratch(rv_outfile **out, const char *path, rv_error *err);
 
 /* Any thread may write. Data start for the disk early, so that committing does not wait long. */
 rv_status rv_outfile_write(rv_outfile *f, const void *data, size_t bytes, int64_t offset,

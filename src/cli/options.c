@@ -183,7 +183,7 @@ static error_t parse_source(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_option source_options[] = {
-    {"input-format", INPUT_FORMAT, "mwa|vdif|spead", 0, "Instead of recognising it", 0},
+    {"input-format", INPUT_FORMAT, "mwa|eda2|vdif|spead", 0, "Instead of recognising it", 0},
     {"metafits", METAFITS, "FILE", 0, "MWA: default, the one beside the data", 0},
     {"sample-rate", SAMPLE_RATE, "32MHz", 0, "VDIF: samples a second in each channel", 0},
     {"nchan", NCHAN, "N", 0,
@@ -196,11 +196,11 @@ static const struct argp_option source_options[] = {
     {"time-shift", TIME_SHIFT, "NAME=SECONDS", 0,
      "VDIF: add whole seconds to the time stamps of a station or antenna", 0},
     {"receiver", RECEIVER, "l|uhf|s0..s4", 0, "SPEAD: gives the sample rate and frequencies", 0},
-    {"sync-time", SYNC_TIME, "UNIX", 0, "SPEAD: when the time stamps were zero", 0},
-    {"antennas", ANTENNAS, "FILE", 0, "SPEAD: katpoint descriptions; line i is feng_id i", 0},
+    {"sync-time", SYNC_TIME, "UNIX", 0, "SPEAD: when the time stamps were zero. EDA2: the time of the first sample", 0},
+    {"antennas", ANTENNAS, "FILE", 0, "SPEAD: katpoint descriptions; line i is feng_id i. EDA2: names and positions", 0},
     {"spectra-per-heap", SPECTRA_PER_HEAP, "N", 0, "SPEAD: if the packets do not tell", 0},
     {"decimation", DECIMATION, "N", 0, "SPEAD: of a narrowband mode", 0},
-    {"centre-frequency", CENTRE_FREQUENCY, "1420MHz", 0, "SPEAD: of a narrowband mode", 0},
+    {"centre-frequency", CENTRE_FREQUENCY, "1420MHz", 0, "SPEAD: of a narrowband mode. EDA2: of the channel", 0},
     {"center-frequency", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {"reorder-window", REORDER_WINDOW, "HEAPS", 0,
      "SPEAD: heap times that a live packet may trail the newest (default: 16)", 0},

@@ -108,6 +108,17 @@ void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const c
     fits_update_key_longstr(fits->file, key, value, comment, &fits->status);
 }
 
+void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally)
+{
+    rv_fits_set_integer(fits, "NSAMPLES", (int64_t)tally->total, "input samples, in all bands");
+    for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++) {
+        char key[FLEN_KEYWORD], comment[FLEN_COMMENT];
+        snprintf(key, sizeof key, "NLOST%d", cause + 1);
+        snprintf(comment, sizeof comment, "lost: %s", rv_loss_cause_name((rv_loss_cause)cause));
+        rv_fits_set_integer(fits, key, (int64_t)tally->lost[cause], comment);
+    }
+}
+
 void rv_fits_add_history(rv_fits *fits, const json_t *record)
 {
     static const char escaped_space[] = "\\u0020"; /* readers trim spaces off a card */

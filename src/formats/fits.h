@@ -4,6 +4,7 @@
 #define RV_FORMATS_FITS_H
 
 #include "base/error.h"
+#include "obs/sink.h"
 
 #include <fitsio.h>
 #include <jansson.h>
@@ -32,6 +33,9 @@ rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_by
 void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const char *comment);
 void rv_fits_set_real(rv_fits *fits, const char *key, double value, const char *comment);
 void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const char *comment);
+
+/* Sets NSAMPLES, and NLOSTn for every cause. */
+void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally);
 
 /* Writes `record` into HISTORY cards as ASCII JSON without white space, so that joining the cards
  * gives it back. */

@@ -3,9 +3,11 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "base/text.h"
+#include "formats/eda2/eda2.h"
 #include "formats/mwa/mwa.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
+#include "formats/uvfits/uvfits.h"
 #include "formats/uvh5/uvh5.h"
 #include "formats/vdif/vdif.h"
 
@@ -13,10 +15,10 @@
 #include <unistd.h>
 
 /* Formats that are told by name come first: asking them reads nothing. */
-static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_spead_input,
+static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_eda2_input, &rv_spead_input,
                                                        &rv_vdif_input};
 
-static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_mwax_fits_output,
+static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_uvfits_output, &rv_mwax_fits_output,
                                                          &rv_gpubox_output, &rv_xeng_format};
 
 static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)

@@ -90,13 +90,7 @@ static char *primary_header(const fits_sink *sink, int band, const rv_tally *tal
     rv_fits_set_real(&fits, "INTTIME", rv_axes_integration_s(output->axes), "[s]");
     if (sink->is_mwax)
         set_mwax_keys(&fits, sink, band);
-    rv_fits_set_integer(&fits, "NSAMPLES", (int64_t)tally->total, "input samples, in all bands");
-    for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++) {
-        char key[FLEN_KEYWORD], comment[FLEN_COMMENT];
-        snprintf(key, sizeof key, "NLOST%d", cause + 1);
-        snprintf(comment, sizeof comment, "lost: %s", rv_loss_cause_name((rv_loss_cause)cause));
-        rv_fits_set_integer(&fits, key, (int64_t)tally->lost[cause], comment);
-    }
+    rv_fits_set_losses(&fits, tally);
     rv_fits_add_history(&fits, output->provenance);
     char *header = rv_fits_header_bytes(&fits, size);
     rv_fits_free(&fits);
