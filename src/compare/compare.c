@@ -1,13 +1,11 @@
 #include "compare/compare.h"
 
-#include "base/infile.h"
 #include "compare/report.h"
+#include "formats/formats.h"
 #include "formats/spead/capture.h"
-#include "formats/uvh5/read.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Each side holds this many values at a time, or one channel if that is more. */
 enum { BLOCK_VALUES = 1 << 21 };
@@ -46,17 +44,12 @@ static rv_status open_sides(comparison *c, const rv_compare_options *options, rv
 {
     for (int side = 0; side < 2; side++) {
         const char *path = options->paths[side];
-        int fd;
-        RV_TRY(rv_infile_open(path, &fd, NULL, err));
-        close(fd);
-        if (rv_capture_claims(path))
-            continue;
-        if (!rv_uvh5_claims(path))
+        RV_TRY(rv_vis_open(&c->sides[side], path, err));
+        if (!c->sides[side] && !rv_capture_claims(path))
             return rv_fail(err, RV_INPUT,
                            "%s: it is neither UVH5 nor a capture. Give the output of 'revis "
                            "correlate', or an X-engine's as pcap, pcapng or bare SPEAD packets.",
                            path);
-        RV_TRY(rv_uvh5_read_open(&c->sides[side], path, err));
     }
     rv_status st = c->sides[0] ? RV_OK : open_capture(c, 0, options, notes, err);
     if (c->sides[1] || (st != RV_OK && st != RV_USAGE))

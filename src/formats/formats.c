@@ -6,6 +6,8 @@
 #include "formats/mwa/mwa.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
+#include "formats/uvh5/read.h"
+#include "formats/uvh5/table.h"
 #include "formats/uvh5/uvh5.h"
 #include "formats/vdif/vdif.h"
 
@@ -18,6 +20,16 @@ static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_spead_
 
 static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_mwax_fits_output,
                                                          &rv_gpubox_output, &rv_xeng_format};
+
+typedef struct {
+    bool (*claims)(const char *path);
+    rv_status (*open_dumps)(rv_vis_reader **out, const char *path, rv_error *err);
+    rv_status (*open_table)(rv_table **out, const char *path, rv_error *err);
+} vis_format;
+
+static const vis_format vis_formats[] = {
+    {rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open},
+};
 
 static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)
 {
@@ -83,4 +95,36 @@ rv_status rv_output_format_find(const rv_output_format **out, const char *name, 
                    "%s: the name does not say which format to write. End it with one of %s, or "
                    "give --format (%s).",
                    path, extensions, names);
+}
+
+static rv_status find_vis_format(const vis_format **out, const char *path, rv_error *err)
+{
+    int fd;
+    RV_TRY(rv_infile_open(path, &fd, NULL, err));
+    close(fd);
+    *out = NULL;
+    for (int i = 0; !*out && i < RV_COUNT(vis_formats); i++)
+        if (vis_formats[i].claims(path))
+            *out = &vis_formats[i];
+    return RV_OK;
+}
+
+rv_status rv_vis_open(rv_vis_reader **out, const char *path, rv_error *err)
+{
+    const vis_format *format;
+    *out = NULL;
+    RV_TRY(find_vis_format(&format, path, err));
+    return format ? format->open_dumps(out, path, err) : RV_OK;
+}
+
+rv_status rv_table_open(rv_table **out, const char *path, rv_error *err)
+{
+    const vis_format *format;
+    *out = NULL;
+    RV_TRY(find_vis_format(&format, path, err));
+    if (!format)
+        return rv_fail(err, RV_INPUT,
+                       "%s: it is neither UVH5 nor UVFITS. Give the output of 'revis correlate'.",
+                       path);
+    return format->open_table(out, path, err);
 }

@@ -4,6 +4,7 @@
 
 #include "obs/sink.h"
 #include "obs/source.h"
+#include "obs/table.h"
 
 /* Recognises the inputs, unless the options name their format, and opens them. `inputs` must
  * outlive the source. Close `*out` even on failure. */
@@ -13,5 +14,11 @@ rv_status rv_source_open(rv_source **out, const rv_inputs *inputs, const rv_sour
 /* The format called `name`, or if that is NULL, the one that the extension of `path` names. */
 rv_status rv_output_format_find(const rv_output_format **out, const char *name, const char *path,
                                 rv_error *err);
+
+/* Open a file of visibilities, by its content: dump by dump, or as a table. `path` must outlive the
+ * result. Free `*out`, unless it is NULL, even on failure. The first leaves `*out` NULL, and
+ * succeeds, for a file in no format that it knows. */
+rv_status rv_vis_open(rv_vis_reader **out, const char *path, rv_error *err);
+rv_status rv_table_open(rv_table **out, const char *path, rv_error *err);
 
 #endif

@@ -110,6 +110,27 @@ void rv_h5_put_texts(rv_h5 *h5, const char *name, rv_h5_shape shape, const char 
     free(block);
 }
 
+char *rv_h5_get_text(hid_t file, const char *name)
+{
+    hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
+    hid_t type = H5Dget_type(dataset), space = H5Dget_space(dataset);
+    char *text = NULL, *held = NULL;
+    bool is_text = H5Tget_class(type) == H5T_STRING && H5Sget_simple_extent_npoints(space) == 1;
+    if (is_text && H5Tis_variable_str(type) > 0) {
+        if (H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, &held) >= 0 && held)
+            text = strdup(held);
+        H5free_memory(held);
+    } else if (is_text && H5Tget_size(type) <= 256 * RV_MIB) {
+        text = calloc(H5Tget_size(type) + 1, 1);
+        if (text && H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text) < 0)
+            *text = 0;
+    }
+    H5Sclose(space);
+    H5Tclose(type);
+    H5Dclose(dataset);
+    return text;
+}
+
 void rv_h5_write_rows(rv_h5 *h5, hid_t dataset, hid_t type, hsize_t first, rv_h5_shape shape,
                       const void *values)
 {

@@ -37,6 +37,9 @@ void rv_h5_put_text(rv_h5 *h5, const char *name, const char *text);
 void rv_h5_put_texts(rv_h5 *h5, const char *name, rv_h5_shape shape, const char *const *texts,
                      size_t n_texts);
 
+/* A new copy of a dataset that is one string, of fixed or variable length, or else NULL. */
+char *rv_h5_get_text(hid_t file, const char *name);
+
 /* A dataset to be written later. With `chunk` it is chunked; with `fill`, whatever is never written
  * takes no space and reads as that value. */
 hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,

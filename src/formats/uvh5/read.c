@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/time.h"
+#include "formats/uvh5/file.h"
 #include "formats/uvh5/header.h"
-#include "formats/uvh5/lzf.h"
 #include "formats/uvh5/row_order.h"
 
 #include <erfam.h>
@@ -11,10 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { VALUES, WEIGHTS, FLAGS, N_ARRAYS };
-enum { CACHE_SLOTS = 10007, CACHE_BYTES = 16 << 20, MAX_LISTED_ANTENNAS = 1 << 16 };
-
-static const char *const array_names[] = {"Data/visdata", "Data/nsamples", "Data/flags"};
+enum { MAX_LISTED_ANTENNAS = 1 << 16 };
 
 typedef struct {
     int64_t number;
@@ -29,9 +26,8 @@ typedef struct {
 
 typedef struct {
     rv_vis_reader base;
-    rv_h5 h5;
-    hid_t arrays[N_ARRAYS], pair;
-    int rank, n_products, pols[RV_VIS_PRODUCTS][2];
+    rv_uvh5_file file;
+    int pols[RV_VIS_PRODUCTS][2];
     antenna *listed; /* in order of number */
     size_t n_listed;
 
@@ -50,37 +46,7 @@ typedef struct {
 
 static rv_status unreadable(const uvh5_reader *u, const char *name, rv_error *err)
 {
-    return rv_fail(err, RV_INPUT,
-                   "%s: %s is missing, damaged, or compressed in a way that HDF5 cannot undo here. "
-                   "Write the file again with revis, or with pyuvdata's default options.",
-                   u->base.path, name);
-}
-
-/* The dataset, which closes with the file, or a negative number. `lengths` has room for four. */
-static hid_t open_array(const uvh5_reader *u, const char *name, int *rank, hsize_t *lengths)
-{
-    hid_t dataset = H5Dopen2(u->h5.file, name, H5P_DEFAULT), space = H5Dget_space(dataset);
-    *rank = H5Sget_simple_extent_ndims(space);
-    bool good = *rank >= 0 && *rank <= 4 && H5Sget_simple_extent_dims(space, lengths, NULL) >= 0;
-    H5Sclose(space);
-    return good ? dataset : -1;
-}
-
-/* Reads a whole dataset of up to `most` 8-byte numbers into a new array. NULL on failure. */
-static void *read_list(const uvh5_reader *u, const char *name, hid_t type, size_t most,
-                       size_t *count)
-{
-    hid_t dataset = H5Dopen2(u->h5.file, name, H5P_DEFAULT), space = H5Dget_space(dataset);
-    hssize_t n = H5Sget_simple_extent_npoints(space);
-    void *list = n > 0 && (size_t)n <= most ? calloc((size_t)n, 8) : NULL;
-    if (list && H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, list) < 0) {
-        free(list);
-        list = NULL;
-    }
-    *count = list ? (size_t)n : 0;
-    H5Sclose(space);
-    H5Dclose(dataset);
-    return list;
+    return rv_uvh5_unreadable(&u->file, name, err);
 }
 
 /* An extra keyword from 0 to 2^53, or -1. */
@@ -89,50 +55,21 @@ static double keyword(const uvh5_reader *u, const char *word)
     char name[64];
     size_t count;
     snprintf(name, sizeof name, "Header/extra_keywords/%s", word);
-    double *list = read_list(u, name, H5T_NATIVE_DOUBLE, 1, &count);
+    double *list = rv_uvh5_list(&u->file, name, H5T_NATIVE_DOUBLE, 1, &count);
     double value = list && *list >= 0 && *list <= 0x1p53 ? *list : -1;
     free(list);
     return value;
-}
-
-static rv_status open_data(uvh5_reader *u, rv_error *err)
-{
-    hsize_t shapes[N_ARRAYS][4] = {{0}}, *shape = shapes[VALUES];
-    for (int i = 0; i < N_ARRAYS; i++) {
-        int rank;
-        u->arrays[i] = open_array(u, array_names[i], &rank, shapes[i]);
-        u->rank = i == VALUES ? rank : u->rank;
-        /* Before version 1 there was a second axis, of length 1. */
-        if (u->arrays[i] < 0 || rank < 3 || (rank == 4 && shape[1] != 1) || rank != u->rank ||
-            memcmp(shapes[i], shape, sizeof shapes[i]) != 0)
-            return unreadable(u, array_names[i], err);
-    }
-    hsize_t n_chans = shape[u->rank - 2], n_products = shape[u->rank - 1];
-    if (!shape[0] || shape[0] > INT64_MAX / 2 || !n_chans || n_chans > RV_VIS_MAX_CHANS ||
-        !n_products || n_products > RV_VIS_PRODUCTS)
-        return unreadable(u, array_names[VALUES], err);
-    u->order.n_rows = (int64_t)shape[0];
-    u->base.n_chans = (int)n_chans;
-    u->n_products = (int)n_products;
-
-    hid_t stored = H5Dget_type(u->arrays[VALUES]);
-    bool is_pair = H5Tget_member_index(stored, "r") >= 0 && H5Tget_member_index(stored, "i") >= 0;
-    u->base.is_single = H5Tget_size(stored) == 8 && H5Tget_member_class(stored, 0) == H5T_FLOAT;
-    H5Tclose(stored);
-    u->pair = rv_h5_check(&u->h5, H5Tcreate(H5T_COMPOUND, 2 * sizeof(double)));
-    rv_h5_check(&u->h5, H5Tinsert(u->pair, "r", 0, H5T_NATIVE_DOUBLE));
-    rv_h5_check(&u->h5, H5Tinsert(u->pair, "i", sizeof(double), H5T_NATIVE_DOUBLE));
-    return is_pair && !u->h5.failed ? RV_OK : unreadable(u, array_names[VALUES], err);
 }
 
 static rv_status read_polarisations(uvh5_reader *u, rv_error *err)
 {
     static const int pairs[][2] = {{0, 0}, {1, 1}, {0, 1}, {1, 0}}; /* from -1, and from -5 */
     size_t count;
-    int64_t *codes =
-        read_list(u, "Header/polarization_array", H5T_NATIVE_INT64, RV_VIS_PRODUCTS, &count);
-    rv_status st =
-        count == (size_t)u->n_products ? RV_OK : unreadable(u, "Header/polarization_array", err);
+    int64_t *codes = rv_uvh5_list(&u->file, "Header/polarization_array", H5T_NATIVE_INT64,
+                                  RV_VIS_PRODUCTS, &count);
+    rv_status st = count == (size_t)u->file.n_products
+                       ? RV_OK
+                       : unreadable(u, "Header/polarization_array", err);
     for (size_t i = 0; st == RV_OK && i < count; i++) {
         if (codes[i] >= -8 && codes[i] <= -1)
             memcpy(u->pols[i], pairs[(-1 - codes[i]) % 4], sizeof u->pols[i]);
@@ -150,7 +87,8 @@ static rv_status read_channels(uvh5_reader *u, rv_error *err)
 {
     rv_vis_reader *base = &u->base;
     size_t n = (size_t)base->n_chans, n_freqs, n_widths;
-    double *widths = read_list(u, "Header/channel_width", H5T_NATIVE_DOUBLE, n, &n_widths);
+    double *widths =
+        rv_uvh5_list(&u->file, "Header/channel_width", H5T_NATIVE_DOUBLE, n, &n_widths);
     double widest_hz = 0, lowest_hz = INFINITY, first_chan = keyword(u, "FENGCHAN");
     base->width_hz = INFINITY;
     for (size_t i = 0; i < n_widths; i++) {
@@ -161,7 +99,7 @@ static rv_status read_channels(uvh5_reader *u, rv_error *err)
     if (!(base->width_hz > 0) || isinf(base->width_hz))
         return unreadable(u, "Header/channel_width", err);
 
-    base->freqs_hz = read_list(u, "Header/freq_array", H5T_NATIVE_DOUBLE, n, &n_freqs);
+    base->freqs_hz = rv_uvh5_list(&u->file, "Header/freq_array", H5T_NATIVE_DOUBLE, n, &n_freqs);
     bool good = n_freqs == n;
     for (size_t i = 0; i < n_freqs; i++) {
         good &= fabs(base->freqs_hz[i]) < 0x1p32 * widest_hz;
@@ -192,7 +130,7 @@ static void read_keywords(uvh5_reader *u)
 
     int rank;
     hsize_t lengths[4], one = 1;
-    hid_t dataset = open_array(u, "Header/integration_time", &rank, lengths);
+    hid_t dataset = rv_uvh5_array(&u->file, "Header/integration_time", &rank, lengths);
     hid_t memory = H5Screate_simple(1, &one, NULL), file = H5Dget_space(dataset);
     if (gps_s > 0 && gps_s < 0x1p36 && rank == 1 &&
         H5Sselect_elements(file, H5S_SELECT_SET, 1, &(hsize_t){0}) >= 0 &&
@@ -222,7 +160,7 @@ static rv_status survey_rows(uvh5_reader *u, rv_error *err)
     for (int i = 0; i < RV_COUNT(names); i++) {
         int rank;
         hsize_t lengths[4];
-        *columns[i] = open_array(u, names[i], &rank, lengths);
+        *columns[i] = rv_uvh5_array(&u->file, names[i], &rank, lengths);
         if (*columns[i] < 0 || rank != 1 || lengths[0] != (hsize_t)u->order.n_rows)
             return unreadable(u, names[i], err);
     }
@@ -244,7 +182,7 @@ static rv_status survey_rows(uvh5_reader *u, rv_error *err)
             }
         }
     }
-    return u->h5.failed ? unreadable(u, "the list of rows", err) : RV_OK;
+    return u->file.h5.failed ? unreadable(u, "the list of rows", err) : RV_OK;
 }
 
 /* Keeps the antennas that have data, in the order of the file's table. */
@@ -252,7 +190,8 @@ static rv_status read_antennas(uvh5_reader *u, rv_error *err)
 {
     static const char name[] = "Header/antenna_numbers";
     rv_vis_reader *base = &u->base;
-    base->antennas = read_list(u, name, H5T_NATIVE_INT64, MAX_LISTED_ANTENNAS, &u->n_listed);
+    base->antennas =
+        rv_uvh5_list(&u->file, name, H5T_NATIVE_INT64, MAX_LISTED_ANTENNAS, &u->n_listed);
     if (!base->antennas)
         return unreadable(u, name, err);
     u->listed = calloc(u->n_listed, sizeof *u->listed);
@@ -320,22 +259,7 @@ static rv_status uvh5_next(rv_vis_reader *base, rv_error *err)
         u->baselines[u->n_baselines++] = (baseline){row->row, a->index, b->index};
         rv_uvh5_take_row(&u->order);
     }
-    return u->h5.failed ? unreadable(u, "the list of rows", err) : RV_OK;
-}
-
-static bool read_slab(uvh5_reader *u, int array, hid_t type, const hsize_t corner[2],
-                      const hsize_t size[2], void *out)
-{
-    hsize_t start[4] = {corner[0]}, count[4] = {size[0], 1};
-    start[u->rank - 2] = corner[1];
-    count[u->rank - 2] = size[1];
-    count[u->rank - 1] = (hsize_t)u->n_products;
-    hid_t memory = H5Screate_simple(u->rank, count, NULL), file = H5Dget_space(u->arrays[array]);
-    bool good = H5Sselect_hyperslab(file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
-                H5Dread(u->arrays[array], type, memory, file, H5P_DEFAULT, out) >= 0;
-    H5Sclose(file);
-    H5Sclose(memory);
-    return good;
+    return u->file.h5.failed ? unreadable(u, "the list of rows", err) : RV_OK;
 }
 
 /* Reads baselines whose rows are adjacent. A row holds conj(x[first]) x[second]. */
@@ -345,21 +269,17 @@ static rv_status read_run(uvh5_reader *u, const baseline *run, const hsize_t cor
     double *parts = u->scratch;
     float *weights = (float *)(parts + 2 * u->capacity);
     int8_t *flags = (int8_t *)(weights + u->capacity);
-    void *buffers[] = {parts, weights, flags};
-    const hid_t types[] = {u->pair, H5T_NATIVE_FLOAT, H5T_NATIVE_INT8};
-    for (int i = 0; i < N_ARRAYS; i++)
-        if (!read_slab(u, i, types[i], corner, size, buffers[i]))
-            return unreadable(u, array_names[i], err);
+    RV_TRY(rv_uvh5_read_data(&u->file, corner, size, (void *[]){parts, weights, flags}, err));
 
     size_t per_chan = rv_vis_per_chan(u->base.n_antennas), at = 0;
     for (const baseline *b = run; b < run + size[0]; b++) {
         bool turned = b->first > b->second;
         size_t places[RV_VIS_PRODUCTS];
-        for (int i = 0; i < u->n_products; i++)
+        for (int i = 0; i < u->file.n_products; i++)
             places[i] = turned ? rv_vis_index(b->second, b->first, u->pols[i][1], u->pols[i][0])
                                : rv_vis_index(b->first, b->second, u->pols[i][0], u->pols[i][1]);
         for (size_t chan = 0; chan < size[1]; chan++)
-            for (int i = 0; i < u->n_products; i++, at++)
+            for (int i = 0; i < u->file.n_products; i++, at++)
                 out[chan * per_chan + places[i]] =
                     (rv_vis){parts[2 * at], turned ? parts[2 * at + 1] : -parts[2 * at + 1],
                              weights[at], weights[at] == 0 ? RV_VIS_EMPTY : RV_VIS_GOOD, flags[at]};
@@ -371,7 +291,7 @@ static rv_status uvh5_read(rv_vis_reader *base, int first_chan, int n_chans, rv_
                            rv_error *err)
 {
     uvh5_reader *u = (uvh5_reader *)base;
-    size_t n_values = u->n_baselines * (size_t)n_chans * (size_t)u->n_products;
+    size_t n_values = u->n_baselines * (size_t)n_chans * (size_t)u->file.n_products;
     if (u->capacity < n_values) {
         free(u->scratch);
         u->scratch = calloc(n_values, 2 * sizeof(double) + sizeof(float) + sizeof(int8_t));
@@ -392,9 +312,7 @@ static rv_status uvh5_read(rv_vis_reader *base, int first_chan, int n_chans, rv_
 static void uvh5_free(rv_vis_reader *base)
 {
     uvh5_reader *u = (uvh5_reader *)base;
-    if (u->pair > 0)
-        H5Tclose(u->pair);
-    rv_h5_close(&u->h5);
+    rv_uvh5_file_close(&u->file);
     rv_uvh5_order_free(&u->order);
     free(base->antennas);
     free(base->chans);
@@ -421,22 +339,10 @@ rv_status rv_uvh5_read_open(rv_vis_reader **out, const char *path, rv_error *err
         return rv_out_of_memory(err);
     u->base = (rv_vis_reader){
         &ops, path, "uvh5", .has_weights = true, .ceiling = INFINITY, .dump = {-1, -1, NAN}};
-    u->order.h5 = &u->h5;
-
-    hid_t access = rv_h5_check(&u->h5, H5Pcreate(H5P_FILE_ACCESS));
-    rv_h5_check(&u->h5, rv_h5_register_lzf());
-    rv_h5_check(&u->h5, H5Pset_fclose_degree(access, H5F_CLOSE_STRONG));
-    rv_h5_check(&u->h5, H5Pset_cache(access, 0, CACHE_SLOTS, CACHE_BYTES, 1));
-#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
-    rv_h5_check(&u->h5, H5Pset_file_locking(access, false, true));
-#endif
-    u->h5.file = rv_h5_check(&u->h5, H5Fopen(path, H5F_ACC_RDONLY, access));
-    H5Pclose(access);
-    if (u->h5.failed)
-        return rv_fail(err, RV_INPUT,
-                       "%s: HDF5 cannot open it. Check that it was written and copied to its end.",
-                       path);
-    RV_TRY(open_data(u, err));
+    RV_TRY(rv_uvh5_file_open(&u->file, path, H5T_NATIVE_DOUBLE, err));
+    u->order = (rv_uvh5_order){.h5 = &u->file.h5, .n_rows = u->file.n_rows};
+    u->base.n_chans = u->file.n_chans;
+    u->base.is_single = u->file.is_single;
     RV_TRY(read_polarisations(u, err));
     read_keywords(u);
     RV_TRY(read_channels(u, err));

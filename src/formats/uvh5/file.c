@@ -1,0 +1,115 @@
+#include "formats/uvh5/file.h"
+
+#include "formats/uvh5/lzf.h"
+#include "obs/visibilities.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CACHE_SLOTS = 10007, CACHE_BYTES = 16 << 20 };
+
+static const char *const array_names[] = {"Data/visdata", "Data/nsamples", "Data/flags"};
+
+hid_t rv_uvh5_array(const rv_uvh5_file *file, const char *name, int *rank, hsize_t *lengths)
+{
+    hid_t dataset = H5Dopen2(file->h5.file, name, H5P_DEFAULT), space = H5Dget_space(dataset);
+    *rank = H5Sget_simple_extent_ndims(space);
+    bool good = *rank >= 0 && *rank <= 4 && H5Sget_simple_extent_dims(space, lengths, NULL) >= 0;
+    H5Sclose(space);
+    return good ? dataset : -1;
+}
+
+void *rv_uvh5_list(const rv_uvh5_file *file, const char *name, hid_t type, size_t most,
+                   size_t *count)
+{
+    hid_t dataset = H5Dopen2(file->h5.file, name, H5P_DEFAULT), space = H5Dget_space(dataset);
+    hssize_t n = H5Sget_simple_extent_npoints(space);
+    void *list = n > 0 && (size_t)n <= most ? calloc((size_t)n, 8) : NULL;
+    if (list && H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, list) < 0) {
+        free(list);
+        list = NULL;
+    }
+    *count = list ? (size_t)n : 0;
+    H5Sclose(space);
+    H5Dclose(dataset);
+    return list;
+}
+
+static rv_status open_data(rv_uvh5_file *f, hid_t real, rv_error *err)
+{
+    hsize_t shapes[RV_UVH5_ARRAYS][4] = {{0}}, *shape = shapes[RV_UVH5_VALUES];
+    for (int i = 0; i < RV_UVH5_ARRAYS; i++) {
+        int rank;
+        f->arrays[i] = rv_uvh5_array(f, array_names[i], &rank, shapes[i]);
+        f->rank = i == RV_UVH5_VALUES ? rank : f->rank;
+        /* Before version 1 there was a second axis, of length 1. */
+        if (f->arrays[i] < 0 || rank < 3 || (rank == 4 && shape[1] != 1) || rank != f->rank ||
+            memcmp(shapes[i], shape, sizeof shapes[i]) != 0)
+            return rv_uvh5_unreadable(f, array_names[i], err);
+    }
+    hsize_t n_chans = shape[f->rank - 2], n_products = shape[f->rank - 1];
+    if (!shape[0] || shape[0] > INT64_MAX / 2 || !n_chans || n_chans > RV_VIS_MAX_CHANS ||
+        !n_products || n_products > RV_VIS_PRODUCTS)
+        return rv_uvh5_unreadable(f, array_names[RV_UVH5_VALUES], err);
+    f->n_rows = (int64_t)shape[0];
+    f->n_chans = (int)n_chans;
+    f->n_products = (int)n_products;
+
+    hid_t stored = H5Dget_type(f->arrays[RV_UVH5_VALUES]);
+    bool is_pair = H5Tget_member_index(stored, "r") >= 0 && H5Tget_member_index(stored, "i") >= 0;
+    f->is_single = H5Tget_size(stored) == 8 && H5Tget_member_class(stored, 0) == H5T_FLOAT;
+    H5Tclose(stored);
+    f->pair = rv_h5_check(&f->h5, H5Tcreate(H5T_COMPOUND, 2 * H5Tget_size(real)));
+    rv_h5_check(&f->h5, H5Tinsert(f->pair, "r", 0, real));
+    rv_h5_check(&f->h5, H5Tinsert(f->pair, "i", H5Tget_size(real), real));
+    return is_pair && !f->h5.failed ? RV_OK
+                                    : rv_uvh5_unreadable(f, array_names[RV_UVH5_VALUES], err);
+}
+
+rv_status rv_uvh5_file_open(rv_uvh5_file *file, const char *path, hid_t real, rv_error *err)
+{
+    rv_h5 *h5 = &file->h5;
+    file->path = path;
+    hid_t access = rv_h5_check(h5, H5Pcreate(H5P_FILE_ACCESS));
+    rv_h5_check(h5, rv_h5_register_lzf());
+    rv_h5_check(h5, H5Pset_fclose_degree(access, H5F_CLOSE_STRONG));
+    rv_h5_check(h5, H5Pset_cache(access, 0, CACHE_SLOTS, CACHE_BYTES, 1));
+#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
+    rv_h5_check(h5, H5Pset_file_locking(access, false, true));
+#endif
+    h5->file = rv_h5_check(h5, H5Fopen(path, H5F_ACC_RDONLY, access));
+    H5Pclose(access);
+    if (h5->failed)
+        return rv_fail(err, RV_INPUT,
+                       "%s: HDF5 cannot open it. Check that it was written and copied to its end.",
+                       path);
+    return open_data(file, real, err);
+}
+
+void rv_uvh5_file_close(rv_uvh5_file *file)
+{
+    if (file->pair > 0)
+        H5Tclose(file->pair);
+    rv_h5_close(&file->h5);
+}
+
+rv_status rv_uvh5_read_data(const rv_uvh5_file *file, const hsize_t corner[2],
+                            const hsize_t size[2], void *const out[RV_UVH5_ARRAYS], rv_error *err)
+{
+    const hid_t types[] = {file->pair, H5T_NATIVE_FLOAT, H5T_NATIVE_INT8};
+    hsize_t start[4] = {corner[0]}, count[4] = {size[0], 1};
+    start[file->rank - 2] = corner[1];
+    count[file->rank - 2] = size[1];
+    count[file->rank - 1] = (hsize_t)file->n_products;
+    for (int i = 0; i < RV_UVH5_ARRAYS; i++) {
+        hid_t memory = H5Screate_simple(file->rank, count, NULL);
+        hid_t stored = H5Dget_space(file->arrays[i]);
+        bool good = H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
+                    H5Dread(file->arrays[i], types[i], memory, stored, H5P_DEFAULT, out[i]) >= 0;
+        H5Sclose(stored);
+        H5Sclose(memory);
+        if (!good)
+            return rv_uvh5_unreadable(file, array_names[i], err);
+    }
+    return RV_OK;
+}

@@ -1,0 +1,202 @@
+#include "formats/uvh5/table.h"
+
+#include "formats/uvh5/file.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { UVW, TIMES, FIRST_ANTENNAS, SECOND_ANTENNAS, CENTRE_IDS, N_COLUMNS };
+enum { ROWS_AT_ONCE = 2048 };
+
+static const char *const column_names[] = {"Header/uvw_array", "Header/time_array",
+                                           "Header/ant_1_array", "Header/ant_2_array",
+                                           "Header/phase_center_id_array"};
+
+typedef struct {
+    rv_table base;
+    rv_uvh5_file file;
+    hid_t columns[N_COLUMNS]; /* files before version 1.1 may lack the last */
+    int32_t centre_id;
+    float *scratch;
+    size_t capacity; /* in values */
+} uvh5_table;
+
+static bool read_column(const uvh5_table *u, int column, int64_t first, size_t count, void *out)
+{
+    const hsize_t start[] = {(hsize_t)first, 0}, size[] = {count, 3};
+    hid_t memory = H5Screate_simple(column == UVW ? 2 : 1, size, NULL);
+    hid_t stored = H5Dget_space(u->columns[column]);
+    hid_t type = column <= TIMES ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT32;
+    bool good = H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, size, NULL) >= 0 &&
+                H5Dread(u->columns[column], type, memory, stored, H5P_DEFAULT, out) >= 0;
+    H5Sclose(stored);
+    H5Sclose(memory);
+    return good;
+}
+
+static rv_status uvh5_read_rows(rv_table *base, int64_t first_row, size_t n_rows, rv_row *out,
+                                rv_error *err)
+{
+    uvh5_table *u = (uvh5_table *)base;
+    double uvw_m[ROWS_AT_ONCE][3], jd[ROWS_AT_ONCE];
+    int32_t numbers[3][ROWS_AT_ONCE];
+    void *buffers[N_COLUMNS] = {uvw_m, jd, numbers[0], numbers[1], numbers[2]};
+    bool has_ids = u->columns[CENTRE_IDS] >= 0;
+    for (size_t done = 0, n; done < n_rows; done += n) {
+        n = RV_MIN(n_rows - done, (size_t)ROWS_AT_ONCE);
+        for (int column = 0; column < CENTRE_IDS + has_ids; column++)
+            if (!read_column(u, column, first_row + (int64_t)done, n, buffers[column]))
+                return rv_uvh5_unreadable(&u->file, column_names[column], err);
+        for (size_t i = 0; i < n; i++) {
+            if (has_ids && numbers[2][i] != u->centre_id)
+                return rv_fail(err, RV_INPUT,
+                               "%s: it has several phase centres. Select one, or phase all rows to "
+                               "one, with pyuvdata.",
+                               base->path);
+            out[done + i] = (rv_row){
+                {uvw_m[i][0], uvw_m[i][1], uvw_m[i][2]}, jd[i], numbers[0][i] == numbers[1][i]};
+        }
+    }
+    return RV_OK;
+}
+
+static rv_status uvh5_read_samples(rv_table *base, int64_t first_row, size_t n_rows, int first_chan,
+                                   int n_chans, rv_sample *out, rv_error *err)
+{
+    uvh5_table *u = (uvh5_table *)base;
+    size_t n = n_rows * (size_t)n_chans * (size_t)base->n_products;
+    if (u->capacity < n) {
+        free(u->scratch);
+        u->scratch = calloc(n, 3 * sizeof(float) + sizeof(int8_t));
+        u->capacity = u->scratch ? n : 0;
+    }
+    if (!u->scratch)
+        return rv_out_of_memory(err);
+    float *parts = u->scratch, *weights = parts + 2 * n;
+    int8_t *flags = (int8_t *)(weights + n);
+    const hsize_t corner[] = {(hsize_t)first_row, (hsize_t)first_chan};
+    RV_TRY(rv_uvh5_read_data(&u->file, corner, (hsize_t[]){n_rows, (hsize_t)n_chans},
+                             (void *[]){parts, weights, flags}, err));
+    for (size_t i = 0; i < n; i++)
+        out[i] =
+            (rv_sample){parts[2 * i], parts[2 * i + 1], flags[i] ? -fabsf(weights[i]) : weights[i]};
+    return RV_OK;
+}
+
+/* Gives "" unless the dataset is one string. */
+static void read_text(const uvh5_table *u, const char *name, char *out, size_t size)
+{
+    char *text = rv_h5_get_text(u->file.h5.file, name);
+    snprintf(out, size, "%s", text ? text : "");
+    free(text);
+}
+
+static double read_real(const uvh5_table *u, const char *name)
+{
+    size_t count;
+    double *list = rv_uvh5_list(&u->file, name, H5T_NATIVE_DOUBLE, 1, &count);
+    double value = list ? *list : NAN;
+    free(list);
+    return value;
+}
+
+/* Files before version 1.1 name a lone phase centre in the header itself. */
+static void read_centre(uvh5_table *u)
+{
+    enum { TYPE, FRAME, RA, DEC, EPOCH, N_ITEMS };
+    static const char *const items[N_ITEMS][2] = {{"cat_type", "phase_type"},
+                                                  {"cat_frame", "phase_center_frame"},
+                                                  {"cat_lon", "phase_center_ra"},
+                                                  {"cat_lat", "phase_center_dec"},
+                                                  {"cat_epoch", "phase_center_epoch"}};
+    char names[N_ITEMS][80], type[16], frame[16];
+    for (int i = 0; i < N_ITEMS; i++)
+        if (u->columns[CENTRE_IDS] >= 0)
+            snprintf(names[i], sizeof names[i], "Header/phase_center_catalog/%d/%s",
+                     (int)u->centre_id, items[i][0]);
+        else
+            snprintf(names[i], sizeof names[i], "Header/%s", items[i][1]);
+    read_text(u, names[TYPE], type, sizeof type);
+    read_text(u, names[FRAME], frame, sizeof frame);
+    u->base.is_fk5 = strcasecmp(frame, "fk5") == 0 && read_real(u, names[EPOCH]) == 2000;
+    if ((strcmp(type, "sidereal") == 0 || strcmp(type, "phased") == 0) &&
+        (u->base.is_fk5 || !*frame || strcasecmp(frame, "icrs") == 0))
+        u->base.centre = (rv_direction){read_real(u, names[RA]), read_real(u, names[DEC])};
+}
+
+static rv_status open_columns(uvh5_table *u, rv_error *err)
+{
+    for (int i = 0; i < N_COLUMNS; i++) {
+        int rank;
+        hsize_t lengths[4];
+        u->columns[i] = rv_uvh5_array(&u->file, column_names[i], &rank, lengths);
+        if (i == CENTRE_IDS && u->columns[i] < 0)
+            return RV_OK;
+        if (u->columns[i] < 0 || rank != 1 + (i == UVW) || lengths[0] != (hsize_t)u->file.n_rows ||
+            (i == UVW && lengths[1] != 3))
+            return rv_uvh5_unreadable(&u->file, column_names[i], err);
+    }
+    return read_column(u, CENTRE_IDS, 0, 1, &u->centre_id)
+               ? RV_OK
+               : rv_uvh5_unreadable(&u->file, column_names[CENTRE_IDS], err);
+}
+
+static rv_status read_axes(uvh5_table *u, rv_error *err)
+{
+    rv_table *base = &u->base;
+    size_t n = (size_t)base->n_chans, count;
+    base->freqs_hz = rv_uvh5_list(&u->file, "Header/freq_array", H5T_NATIVE_DOUBLE, n, &count);
+    if (count != n)
+        return rv_uvh5_unreadable(&u->file, "Header/freq_array", err);
+
+    /* Before version 1, one width served for all. */
+    double *widths = rv_uvh5_list(&u->file, "Header/channel_width", H5T_NATIVE_DOUBLE, n, &count);
+    base->widths_hz = count == n || count == 1 ? calloc(n + 1, sizeof *widths) : NULL;
+    for (size_t i = 0; base->widths_hz && i < n; i++)
+        base->widths_hz[i] = fabs(widths[i % count]);
+    free(widths);
+    if (!base->widths_hz)
+        return rv_uvh5_unreadable(&u->file, "Header/channel_width", err);
+
+    static const char name[] = "Header/polarization_array";
+    int64_t *codes = rv_uvh5_list(&u->file, name, H5T_NATIVE_INT64, RV_VIS_PRODUCTS, &count);
+    for (size_t i = 0; i < count; i++)
+        base->products[i] = (int)rv_clamp(codes[i], -99, 99);
+    free(codes);
+    return count == (size_t)base->n_products ? RV_OK : rv_uvh5_unreadable(&u->file, name, err);
+}
+
+static void uvh5_free(rv_table *base)
+{
+    uvh5_table *u = (uvh5_table *)base;
+    rv_uvh5_file_close(&u->file);
+    free(base->freqs_hz);
+    free(base->widths_hz);
+    free(u->scratch);
+    free(u);
+}
+
+rv_status rv_uvh5_table_open(rv_table **out, const char *path, rv_error *err)
+{
+    static const rv_table_ops ops = {uvh5_read_rows, uvh5_read_samples, uvh5_free};
+    uvh5_table *u = calloc(1, sizeof *u);
+    *out = (rv_table *)u;
+    if (!u)
+        return rv_out_of_memory(err);
+    u->base = (rv_table){.ops = &ops, .path = path, .format = "uvh5", .centre = {NAN, NAN}};
+    RV_TRY(rv_uvh5_file_open(&u->file, path, H5T_NATIVE_FLOAT, err));
+    u->base.n_rows = u->file.n_rows;
+    u->base.n_chans = u->file.n_chans;
+    u->base.n_products = u->file.n_products;
+    RV_TRY(open_columns(u, err));
+    RV_TRY(read_axes(u, err));
+    read_centre(u);
+
+    char units[8];
+    read_text(u, "Header/vis_units", units, sizeof units);
+    u->base.is_jansky = strcasecmp(units, "Jy") == 0;
+    read_text(u, "Header/telescope_name", u->base.telescope, sizeof u->base.telescope);
+    return RV_OK;
+}

@@ -1,0 +1,51 @@
+/* A file of visibilities as its rows lie, with their uvw: what imaging reads. */
+#ifndef RV_OBS_TABLE_H
+#define RV_OBS_TABLE_H
+
+#include "obs/obs.h"
+#include "obs/visibilities.h"
+
+/* One baseline at one time. With uvw in wavelengths, a source at direction cosines (l, m, n) from
+ * the phase centre gives values of exp(+2 pi i (u l + v m + w (n - 1))). UVH5 and UVFITS both store
+ * values and uvw in that way. */
+typedef struct {
+    double uvw_m[3];
+    double jd; /* UTC, of the middle */
+    bool is_auto;
+} rv_row;
+
+typedef struct {
+    float re, im;
+    float weight; /* zero or less where flagged */
+} rv_sample;
+
+typedef struct rv_table rv_table;
+
+/* One caller at a time, among all tables. Ranges lie within the table. */
+typedef struct {
+    rv_status (*read_rows)(rv_table *table, int64_t first_row, size_t n_rows, rv_row *out,
+                           rv_error *err);
+
+    /* `out` is [row][channel][product]. */
+    rv_status (*read_samples)(rv_table *table, int64_t first_row, size_t n_rows, int first_chan,
+                              int n_chans, rv_sample *out, rv_error *err);
+
+    void (*free)(rv_table *table);
+} rv_table_ops;
+
+struct rv_table {
+    const rv_table_ops *ops;
+    const char *path, *format;
+    char telescope[64]; /* or "" */
+
+    int64_t n_rows;
+    int n_chans, n_products;
+    double *freqs_hz, *widths_hz;  /* of each channel */
+    int products[RV_VIS_PRODUCTS]; /* AIPS's codes: 1 I; -1 RR, -2 LL; -5 XX, -6 YY, -7 XY ... */
+
+    rv_direction centre; /* NaN unless every row is phased to this one fixed direction */
+    bool is_fk5;         /* of J2000, rather than ICRS */
+    bool is_jansky;
+};
+
+#endif
