@@ -47,7 +47,7 @@ static rv_status open_sides(comparison *c, const rv_compare_options *options, rv
         RV_TRY(rv_vis_open(&c->sides[side], path, err));
         if (!c->sides[side] && !rv_capture_claims(path))
             return rv_fail(err, RV_INPUT,
-                           "%s: it is neither UVH5 nor a capture. Give the output of 'revis "
+                           "%s: it is not UVH5, UVFITS or a capture. Give the output of 'revis "
                            "correlate', or an X-engine's as pcap, pcapng or bare SPEAD packets.",
                            path);
     }

@@ -82,6 +82,11 @@ rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_by
                                  path, rv_quantity_label((double)max_bytes, RV_BYTES).text);
     close(fd);
     RV_TRY(st);
+    return rv_fits_open_bytes(fits, path, mode, err);
+}
+
+rv_status rv_fits_open_bytes(rv_fits *fits, const char *path, int mode, rv_error *err)
+{
     fits->size -= fits->size % RV_FITS_BLOCK; /* cfitsio reads whole blocks */
     if (fits->size == 0)
         fits->status = END_OF_FILE;

@@ -24,6 +24,9 @@ typedef struct {
 /* Starts an empty file. */
 void rv_fits_create(rv_fits *fits);
 
+/* Opens what the caller put in `bytes` and `size`, which came from malloc and from `path`. */
+rv_status rv_fits_open_bytes(rv_fits *fits, const char *path, int mode, rv_error *err);
+
 /* Opens a private copy of a file. Refuses one above `max_bytes`. `mode` is
  * READONLY, or READWRITE for a file that is known to be whole: cfitsio grows a writable one to
  * whatever size a header claims. */

@@ -17,11 +17,11 @@
 #include <unistd.h>
 
 /* Formats that are told by name come first: asking them reads nothing. */
-static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_eda2_input, &rv_spead_input,
-                                                       &rv_vdif_input};
+static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_eda2_input,
+                                                       &rv_spead_input, &rv_vdif_input};
 
-static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_uvfits_output, &rv_mwax_fits_output,
-                                                         &rv_gpubox_output, &rv_xeng_format};
+static const rv_output_format *const output_formats[] = {
+    &rv_uvh5_output, &rv_uvfits_output, &rv_mwax_fits_output, &rv_gpubox_output, &rv_xeng_format};
 
 typedef struct {
     bool (*claims)(const char *path);
@@ -31,6 +31,7 @@ typedef struct {
 
 static const vis_format vis_formats[] = {
     {rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open},
+    {rv_uvfits_claims, rv_uvfits_read_open, rv_uvfits_table_open},
 };
 
 static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)

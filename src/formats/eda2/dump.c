@@ -157,7 +157,8 @@ static rv_status read_storage(table *t, rv_error *err)
     if (H5Tequal(type, plain) > 0 && H5Pget_nfilters(creation) == 0) {
         if (!t->is_chunked && H5Dget_offset(t->samples) != HADDR_UNDEF)
             t->stretch_rows = t->n_rows;
-        else if ((int64_t)chunk[1] == t->n_columns && (int64_t)chunk[0] * MAX_FILE_PIECES >= t->n_rows)
+        else if ((int64_t)chunk[1] == t->n_columns &&
+                 (int64_t)chunk[0] * MAX_FILE_PIECES >= t->n_rows)
             t->stretch_rows = (int64_t)chunk[0];
     }
     H5Tclose(plain);

@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     rv_eda2_run *runs; /* in order of tile, then time; none overlap */
     size_t n_runs, n_files;
-    const char *name; /* of the first file */
+    const char *name;  /* of the first file */
     int file_antennas; /* tile t starts at the station's antenna t * file_antennas */
     int channel;       /* 0 if the files do not say */
     bool is_bare;

@@ -19,10 +19,10 @@ static const double PLACEHOLDER_UNIX_S = 946684800; /* the start of 2000 */
 typedef struct {
     rv_source base;
     rv_eda2_dump dump;
-    int n_tiles;                                 /* a merged file counts as one */
-    size_t first_runs[RV_MAX_INPUTS / 2 + 1];    /* of each, and last their number */
-    int tile_groups;                             /* loss groups in each */
-    bool is_used[RV_MAX_INPUTS / 2];             /* by tile */
+    int n_tiles;                              /* a merged file counts as one */
+    size_t first_runs[RV_MAX_INPUTS / 2 + 1]; /* of each, and last their number */
+    int tile_groups;                          /* loss groups in each */
+    bool is_used[RV_MAX_INPUTS / 2];          /* by tile */
     char remedy[160];
 } eda2_source;
 
@@ -147,8 +147,8 @@ static void describe_gaps(const eda2_source *s, int tile, rv_span span, rv_gap_l
                   .band = -1,
                   .antenna = s->n_tiles > 1 ? tile * s->dump.file_antennas : -1};
     for (size_t i = find_run(s, tile, span.first); span.first < span.end; i++) {
-        rv_span next = i < s->first_runs[tile + 1] ? s->dump.runs[i].samples
-                                                   : (rv_span){span.end, span.end};
+        rv_span next =
+            i < s->first_runs[tile + 1] ? s->dump.runs[i].samples : (rv_span){span.end, span.end};
         gap.samples = (rv_span){span.first, RV_MIN(next.first, span.end)};
         if (gap.samples.first < gap.samples.end)
             rv_gap_list_add(gaps, gap);
@@ -160,7 +160,7 @@ static void eda2_describe(const rv_source *source, json_t *facts, rv_gap_list *g
 {
     const eda2_source *s = (const eda2_source *)source;
     json_object_set_new(facts, "layout",
-                        json_string(s->dump.is_bare                          ? "bare"
+                        json_string(s->dump.is_bare                         ? "bare"
                                     : s->dump.file_antennas > TILE_ANTENNAS ? "merged"
                                                                             : "tiles"));
     if (isnan(s->dump.start_unix_s))

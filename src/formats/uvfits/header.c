@@ -129,7 +129,8 @@ static void put_structure(rv_fits *fits, const rv_output *output, const rv_uvfit
         put_indexed(fits, "CROTA", i + 2, NULL, 0);
     }
     for (int i = 0; i < n_parameters; i++) {
-        put_indexed(fits, "PTYPE", i + 1, n_parameters == RV_COUNT(coded) ? coded[i] : paired[i], 0);
+        put_indexed(fits, "PTYPE", i + 1, n_parameters == RV_COUNT(coded) ? coded[i] : paired[i],
+                    0);
         put_indexed(fits, "PSCAL", i + 1, NULL, 1);
         put_indexed(fits, "PZERO", i + 1, NULL,
                     i == FIRST_DATE ? reference_day_of(axes).midnight_jd : 0);
@@ -137,7 +138,7 @@ static void put_structure(rv_fits *fits, const rv_output *output, const rv_uvfit
 }
 
 /* The exact time grid, under the names that UVH5 output has. */
-static void put_grid(rv_fits *fits, const rv_output *output)
+static void put_grid(rv_fits *fits, const rv_output *output, const rv_uvfits_window *window)
 {
     const rv_axes *axes = output->axes;
     rv_instant start = rv_clock_instant(&axes->obs->clock, rv_axes_samples(axes, 0).first);
@@ -146,6 +147,17 @@ static void put_grid(rv_fits *fits, const rv_output *output)
     rv_fits_set_integer(fits, "NSPECTRA", axes->n_spectra, "in an integration");
     rv_fits_set_integer(fits, "NAVERAGE", axes->average, "native channels in one");
     rv_fits_set_integer(fits, "RAWSUMS", output->raw, NULL);
+    const rv_heap_grid *heaps = &axes->obs->heaps;
+    if (heaps->sample_ticks) {
+        int band = axes->bands[window->first_chan / axes->n_chans];
+        rv_fits_set_integer(
+            fits, "ADCSTAMP",
+            heaps->origin_ticks + rv_axes_samples(axes, 0).first * heaps->sample_ticks, NULL);
+        rv_fits_set_integer(fits, "ADCSTEP", axes->n_spectra * heaps->sample_ticks, NULL);
+        rv_fits_set_integer(
+            fits, "FENGCHAN",
+            axes->obs->bands[band].id + window->first_chan % axes->n_chans * axes->average, NULL);
+    }
     if (axes->obs->id)
         rv_fits_set_integer(fits, "OBSID", axes->obs->id, NULL);
 }
@@ -172,7 +184,7 @@ char *rv_uvfits_primary_header(const rv_output *output, const rv_uvfits_window *
     put_text(&fits, "PHSFRAME", "icrs"); /* pyuvdata knows frames only in lower case */
     put_text(&fits, "SPECSYS", "TOPOCENT");
     put_text(&fits, "BLTORDER", "time, baseline");
-    put_grid(&fits, output);
+    put_grid(&fits, output, window);
     rv_fits_set_losses(&fits, tally);
     fits_write_history(fits.file, "AIPS   SORT ORDER = 'TB'", &fits.status);
     fits_write_history(fits.file, "AIPS WTSCAL = 1.0", &fits.status);
@@ -205,7 +217,7 @@ static void put_array_keys(rv_fits *fits, const rv_axes *axes, double reference_
     rv_fits_set_real(fits, "UT1UTC", dut1_s, "[s]");
     rv_fits_set_real(fits, "DATUTC", 0, "[s]");
     rv_fits_set_real(fits, "IATUTC", tai_s, "[s]");
-    put_text(fits, "TIMSYS", "UTC"); /* as AIPS spells it */
+    put_text(fits, "TIMSYS", "UTC");  /* as AIPS spells it */
     put_text(fits, "TIMESYS", "UTC"); /* as its memo does */
     put_text(fits, "ARRNAM", axes->obs->telescope);
     put_text(fits, "XYZHAND", "RIGHT");
@@ -221,9 +233,9 @@ static void put_array_keys(rv_fits *fits, const rv_axes *axes, double reference_
 
 static int mount_code(const char *mount)
 {
-    static const char *const mounts[] = {"alt-az", "equatorial",       "orbiting",
-                                         "x-y",    "alt-az+nasmyth-r", "alt-az+nasmyth-l",
-                                         "phased", "fixed"};
+    static const char *const mounts[] = {
+        "alt-az",           "equatorial",       "orbiting", "x-y",
+        "alt-az+nasmyth-r", "alt-az+nasmyth-l", "phased",   "fixed"};
     int code = 0;
     while (code < RV_COUNT(mounts) && strcmp(mount, mounts[code]) != 0)
         code++;
@@ -264,13 +276,20 @@ static void create_table(rv_fits *fits, const rv_axes *axes)
         name_chars = RV_MAX(name_chars, (int)strlen(rv_axes_antenna(axes, a)->name));
     snprintf(name_form, sizeof name_form, "%dA", name_chars);
     char *columns[][3] = {
-        {"ANNAME", name_form, ""},    {"STABXYZ", "3D", "METERS"},
-        {"ORBPARM", "0D", ""},        {"NOSTA", "1J", ""},
-        {"MNTSTA", "1J", ""},         {"STAXOF", "1E", "METERS"},
-        {"DIAMETER", "1E", "METERS"}, {"BEAMFWHM", "1E", "DEGR/M"},
-        {"POLTYA", "1A", ""},         {"POLAA", "1E", "DEGREES"},
-        {"POLCALA", "2E", ""},        {"POLTYB", "1A", ""},
-        {"POLAB", "1E", "DEGREES"},   {"POLCALB", "2E", ""},
+        {"ANNAME", name_form, ""},
+        {"STABXYZ", "3D", "METERS"},
+        {"ORBPARM", "0D", ""},
+        {"NOSTA", "1J", ""},
+        {"MNTSTA", "1J", ""},
+        {"STAXOF", "1E", "METERS"},
+        {"DIAMETER", "1E", "METERS"},
+        {"BEAMFWHM", "1E", "DEGR/M"},
+        {"POLTYA", "1A", ""},
+        {"POLAA", "1E", "DEGREES"},
+        {"POLCALA", "2E", ""},
+        {"POLTYB", "1A", ""},
+        {"POLAB", "1E", "DEGREES"},
+        {"POLCALB", "2E", ""},
         {RV_UVFITS_NUMBER_COLUMN, "1J", ""},
     };
     char *lists[3][RV_COUNT(columns)];

@@ -133,7 +133,8 @@ static void add_parameters(const uvfits_sink *sink, workspace *w, const rv_tile 
         rv_uvfits_parameters(&w->rows, tile->first_integration + row / sink->base.layout.n_rows,
                              pair.a, pair.b, parameters);
         for (const file_plan *plan = sink->plans; plan < sink->plans + sink->n_files; plan++) {
-            uint32_t *out = rows_of_file(sink, w, plan) + (size_t)(row - rows.first) * plan->row_words;
+            uint32_t *out =
+                rows_of_file(sink, w, plan) + (size_t)(row - rows.first) * plan->row_words;
             for (int i = 0; i < n_parameters; i++)
                 out[i] = stored(parameters[i]);
         }
@@ -228,7 +229,8 @@ static rv_status write_by_scratch(uvfits_sink *sink, workspace *w, const rv_tile
     pthread_mutex_unlock(&sink->lock);
     RV_TRY(st);
 
-    int64_t total = count_rows(sink, tile), index = tile->first_chan / sink->base.output->tile_chans;
+    int64_t total = count_rows(sink, tile),
+            index = tile->first_chan / sink->base.output->tile_chans;
     for (int64_t first = 0; first < total; first += sink->batch_rows) {
         int64_t n_rows = RV_MIN(sink->batch_rows, total - first);
         encode(sink, tile, (rv_span){first, first + n_rows}, w->part);
@@ -333,8 +335,9 @@ static rv_status check_can_hold(const rv_output *output, rv_error *err)
         lack = "holds only phased data. Give --phase-centre RA,DEC or zenith";
     else if (output->is_double)
         lack = "is written in single precision. Leave out --precision";
-    return lack ? rv_fail(err, RV_USAGE, "%s: UVFITS %s, or write a .uvh5 file.", output->path, lack)
-                : RV_OK;
+    return lack
+               ? rv_fail(err, RV_USAGE, "%s: UVFITS %s, or write a .uvh5 file.", output->path, lack)
+               : RV_OK;
 }
 
 static rv_status find_windows(uvfits_sink *sink, rv_error *err)

@@ -3,7 +3,15 @@
 #define RV_FORMATS_UVFITS_UVFITS_H
 
 #include "obs/sink.h"
+#include "obs/table.h"
 
 extern const rv_output_format rv_uvfits_output;
+
+/* Whether the file is FITS with random groups. */
+bool rv_uvfits_claims(const char *path);
+
+/* As rv_vis_open and rv_table_open. */
+rv_status rv_uvfits_read_open(rv_vis_reader **out, const char *path, rv_error *err);
+rv_status rv_uvfits_table_open(rv_table **out, const char *path, rv_error *err);
 
 #endif

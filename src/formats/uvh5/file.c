@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CACHE_SLOTS = 10007, CACHE_BYTES = 16 << 20 };
-
 static const char *const array_names[] = {"Data/visdata", "Data/nsamples", "Data/flags"};
 
 hid_t rv_uvh5_array(const rv_uvh5_file *file, const char *name, int *rank, hsize_t *lengths)
@@ -70,15 +68,8 @@ rv_status rv_uvh5_file_open(rv_uvh5_file *file, const char *path, hid_t real, rv
 {
     rv_h5 *h5 = &file->h5;
     file->path = path;
-    hid_t access = rv_h5_check(h5, H5Pcreate(H5P_FILE_ACCESS));
+    rv_h5_open(h5, path);
     rv_h5_check(h5, rv_h5_register_lzf());
-    rv_h5_check(h5, H5Pset_fclose_degree(access, H5F_CLOSE_STRONG));
-    rv_h5_check(h5, H5Pset_cache(access, 0, CACHE_SLOTS, CACHE_BYTES, 1));
-#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
-    rv_h5_check(h5, H5Pset_file_locking(access, false, true));
-#endif
-    h5->file = rv_h5_check(h5, H5Fopen(path, H5F_ACC_RDONLY, access));
-    H5Pclose(access);
     if (h5->failed)
         return rv_fail(err, RV_INPUT,
                        "%s: HDF5 cannot open it. Check that it was written and copied to its end.",

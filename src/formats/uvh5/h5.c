@@ -16,7 +16,7 @@ int64_t rv_h5_check(rv_h5 *h5, int64_t result)
     return result;
 }
 
-void rv_h5_create(rv_h5 *h5, const char *path)
+static hid_t new_access(rv_h5 *h5)
 {
     /* After a failed write, the library's own clean-up at exit would try again, and crash. */
     H5dont_atexit();
@@ -24,9 +24,24 @@ void rv_h5_create(rv_h5 *h5, const char *path)
     hid_t access = rv_h5_check(h5, H5Pcreate(H5P_FILE_ACCESS));
     rv_h5_check(h5, H5Pset_fclose_degree(access, H5F_CLOSE_STRONG));
 #if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
-    /* The file is ours alone already, and Lustre may have no locks to give. */
+    /* An output is ours alone already, and Lustre may have no locks to give. */
     rv_h5_check(h5, H5Pset_file_locking(access, false, true));
 #endif
+    return access;
+}
+
+void rv_h5_open(rv_h5 *h5, const char *path)
+{
+    enum { CACHE_SLOTS = 10007, CACHE_BYTES = 16 << 20 };
+    hid_t access = new_access(h5);
+    rv_h5_check(h5, H5Pset_cache(access, 0, CACHE_SLOTS, CACHE_BYTES, 1));
+    h5->file = rv_h5_check(h5, H5Fopen(path, H5F_ACC_RDONLY, access));
+    H5Pclose(access);
+}
+
+void rv_h5_create(rv_h5 *h5, const char *path)
+{
+    hid_t access = new_access(h5);
     h5->file = rv_h5_check(h5, H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
     h5->links = rv_h5_check(h5, H5Pcreate(H5P_LINK_CREATE));
     rv_h5_check(h5, H5Pset_create_intermediate_group(h5->links, 1));

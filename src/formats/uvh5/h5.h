@@ -22,6 +22,9 @@ typedef struct {
 /* Truncates `path`. Close `h5` even on failure. */
 void rv_h5_create(rv_h5 *h5, const char *path);
 
+/* For reading. Close `h5` even on failure. */
+void rv_h5_open(rv_h5 *h5, const char *path);
+
 /* Closes whatever is open in the file, and the file. Does nothing the second time. */
 void rv_h5_close(rv_h5 *h5);
 

@@ -1,44 +1,28 @@
 #include "formats/uvh5/read.h"
 
-#include "base/memory.h"
 #include "base/time.h"
+#include "formats/dumps.h"
 #include "formats/uvh5/file.h"
 #include "formats/uvh5/header.h"
-#include "formats/uvh5/row_order.h"
 
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LISTED_ANTENNAS = 1 << 16 };
-
-typedef struct {
-    int64_t number;
-    int index; /* among the antennas that have data, or -1 */
-} antenna;
-
-/* A row of the present dump, with its antennas as indices. */
-typedef struct {
-    int64_t row;
-    int first, second;
-} baseline;
+static const char *const column_names[] = {"Header/time_array", "Header/ant_1_array",
+                                           "Header/ant_2_array"};
 
 typedef struct {
     rv_vis_reader base;
     rv_uvh5_file file;
-    int pols[RV_VIS_PRODUCTS][2];
-    antenna *listed; /* in order of number */
-    size_t n_listed;
+    int products[RV_VIS_PRODUCTS];
+    hid_t columns[RV_COUNT(column_names)];
+    rv_dumps dumps;
 
     int64_t first_timestamp;
     rv_instant start; /* of the dump that has it; 0 if unknown */
     double dump_s;
-
-    rv_uvh5_order order;
-    baseline *baselines;
-    size_t n_baselines;
-    bool *seen; /* for each pair of antennas, in this dump */
 
     void *scratch;
     size_t capacity; /* in values */
@@ -63,7 +47,6 @@ static double keyword(const uvh5_reader *u, const char *word)
 
 static rv_status read_polarisations(uvh5_reader *u, rv_error *err)
 {
-    static const int pairs[][2] = {{0, 0}, {1, 1}, {0, 1}, {1, 0}}; /* from -1, and from -5 */
     size_t count;
     int64_t *codes = rv_uvh5_list(&u->file, "Header/polarization_array", H5T_NATIVE_INT64,
                                   RV_VIS_PRODUCTS, &count);
@@ -71,13 +54,8 @@ static rv_status read_polarisations(uvh5_reader *u, rv_error *err)
                        ? RV_OK
                        : unreadable(u, "Header/polarization_array", err);
     for (size_t i = 0; st == RV_OK && i < count; i++) {
-        if (codes[i] >= -8 && codes[i] <= -1)
-            memcpy(u->pols[i], pairs[(-1 - codes[i]) % 4], sizeof u->pols[i]);
-        else
-            st = rv_fail(err, RV_INPUT,
-                         "%s: polarisation %lld is not a product of two feeds. Use a file of XX, "
-                         "YY, XY and YX, or of RR, LL, RL and LR.",
-                         u->base.path, (long long)codes[i]);
+        st = rv_dumps_check_product(&u->dumps, codes[i], err);
+        u->products[i] = (int)codes[i];
     }
     free(codes);
     return st;
@@ -140,82 +118,45 @@ static void read_keywords(uvh5_reader *u)
     H5Sclose(memory);
 }
 
-static int by_number(const void *a, const void *b)
+static rv_status list_rows(rv_vis_reader *base, int64_t first, size_t count, rv_listed_row *out,
+                           rv_error *err)
 {
-    return RV_ORDER(((const antenna *)a)->number, ((const antenna *)b)->number);
-}
-
-static antenna *find_antenna(const uvh5_reader *u, int64_t number)
-{
-    return bsearch(&(antenna){.number = number}, u->listed, u->n_listed, sizeof *u->listed,
-                   by_number);
-}
-
-/* Walks the rows, to check them and to mark the antennas that have data with an index of 0. */
-static rv_status survey_rows(uvh5_reader *u, rv_error *err)
-{
-    static const char *const names[] = {"Header/time_array", "Header/ant_1_array",
-                                        "Header/ant_2_array"};
-    hid_t *columns[] = {&u->order.times, &u->order.antennas[0], &u->order.antennas[1]};
-    for (int i = 0; i < RV_COUNT(names); i++) {
-        int rank;
-        hsize_t lengths[4];
-        *columns[i] = rv_uvh5_array(&u->file, names[i], &rank, lengths);
-        if (*columns[i] < 0 || rank != 1 || lengths[0] != (hsize_t)u->order.n_rows)
-            return unreadable(u, names[i], err);
+    const uvh5_reader *u = (const uvh5_reader *)base;
+    double times[RV_ROWS_AT_ONCE];
+    int32_t numbers[2][RV_ROWS_AT_ONCE];
+    void *buffers[] = {times, numbers[0], numbers[1]};
+    const hsize_t start = (hsize_t)first, size = count;
+    for (int i = 0; i < RV_COUNT(column_names); i++) {
+        hid_t memory = H5Screate_simple(1, &size, NULL), file = H5Dget_space(u->columns[i]);
+        bool good = H5Sselect_hyperslab(file, H5S_SELECT_SET, &start, NULL, &size, NULL) >= 0 &&
+                    H5Dread(u->columns[i], i ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE, memory, file,
+                            H5P_DEFAULT, buffers[i]) >= 0;
+        H5Sclose(file);
+        H5Sclose(memory);
+        if (!good)
+            return unreadable(u, column_names[i], err);
     }
-    rv_uvh5_row rows[RV_UVH5_ROWS_AT_ONCE];
-    double last_jd = 0;
-    size_t count;
-    u->order.is_sorted = true;
-    for (int64_t at = 0; (count = rv_uvh5_read_rows(&u->order, at, rows)); at += (int64_t)count) {
-        for (size_t i = 0; i < count; i++) {
-            if (!(rows[i].jd > 0) || isinf(rows[i].jd))
-                return unreadable(u, names[0], err);
-            u->order.is_sorted &= rows[i].jd >= last_jd;
-            last_jd = rows[i].jd;
-            for (int end = 0; end < 2; end++) {
-                antenna *found = find_antenna(u, rows[i].numbers[end]);
-                if (!found)
-                    return unreadable(u, names[1 + end], err);
-                found->index = 0;
-            }
-        }
-    }
-    return u->file.h5.failed ? unreadable(u, "the list of rows", err) : RV_OK;
+    for (size_t i = 0; i < count; i++)
+        out[i] = (rv_listed_row){times[i], first + (int64_t)i, {numbers[0][i], numbers[1][i]}};
+    return RV_OK;
 }
 
-/* Keeps the antennas that have data, in the order of the file's table. */
 static rv_status read_antennas(uvh5_reader *u, rv_error *err)
 {
     static const char name[] = "Header/antenna_numbers";
-    rv_vis_reader *base = &u->base;
-    base->antennas =
-        rv_uvh5_list(&u->file, name, H5T_NATIVE_INT64, MAX_LISTED_ANTENNAS, &u->n_listed);
-    if (!base->antennas)
+    size_t count;
+    u->base.antennas =
+        rv_uvh5_list(&u->file, name, H5T_NATIVE_INT64, RV_MAX_LISTED_ANTENNAS, &count);
+    if (!u->base.antennas)
         return unreadable(u, name, err);
-    u->listed = calloc(u->n_listed, sizeof *u->listed);
-    if (!u->listed)
-        return rv_out_of_memory(err);
-    for (size_t i = 0; i < u->n_listed; i++)
-        u->listed[i] = (antenna){base->antennas[i], -1};
-    qsort(u->listed, u->n_listed, sizeof *u->listed, by_number);
-    for (size_t i = 1; i < u->n_listed; i++)
-        if (u->listed[i].number == u->listed[i - 1].number)
-            return unreadable(u, name, err);
-    RV_TRY(survey_rows(u, err));
-    for (size_t i = 0; i < u->n_listed; i++) {
-        antenna *found = find_antenna(u, base->antennas[i]);
-        if (found->index < 0)
-            continue;
-        found->index = base->n_antennas;
-        base->antennas[base->n_antennas++] = found->number;
+    for (int i = 0; i < RV_COUNT(column_names); i++) {
+        int rank;
+        hsize_t lengths[4];
+        u->columns[i] = rv_uvh5_array(&u->file, column_names[i], &rank, lengths);
+        if (u->columns[i] < 0 || rank != 1 || lengths[0] != (hsize_t)u->file.n_rows)
+            return unreadable(u, column_names[i], err);
     }
-    if (base->n_antennas > RV_VIS_MAX_ANTENNAS)
-        return rv_fail(err, RV_INPUT, "%s: it has %d antennas. Select at most %d.", base->path,
-                       base->n_antennas, RV_VIS_MAX_ANTENNAS);
-    u->seen = malloc((size_t)rv_triangle(base->n_antennas) + 1);
-    return u->seen ? RV_OK : rv_out_of_memory(err);
+    return rv_dumps_survey(&u->dumps, count, err);
 }
 
 /* Dumps may have been left out, so the date tells how many steps have passed, if it is fine enough.
@@ -234,36 +175,17 @@ static int64_t timestamp_of(const uvh5_reader *u, const rv_dump *dump)
                : -1;
 }
 
-/* A dump ends when the date changes or, as short dumps may share one, when a baseline repeats. */
 static rv_status uvh5_next(rv_vis_reader *base, rv_error *err)
 {
     uvh5_reader *u = (uvh5_reader *)base;
-    const rv_uvh5_row *row = rv_uvh5_peek_row(&u->order);
-    base->ended = !row;
-    if (row) {
-        base->dump = (rv_dump){base->dump.index + 1, -1, row->jd};
-        if (base->has_timestamps)
-            base->dump.timestamp = timestamp_of(u, &base->dump);
-    }
-    memset(u->seen, 0, (size_t)rv_triangle(base->n_antennas));
-    for (u->n_baselines = 0; row && row->jd == base->dump.jd; row = rv_uvh5_peek_row(&u->order)) {
-        const antenna *a = find_antenna(u, row->numbers[0]), *b = find_antenna(u, row->numbers[1]);
-        if (!a || !b || a->index < 0 || b->index < 0)
-            return unreadable(u, "the list of rows", err);
-        bool *seen = &u->seen[rv_triangle(RV_MAX(a->index, b->index)) + RV_MIN(a->index, b->index)];
-        if (*seen)
-            break;
-        *seen = true;
-        if (!rv_grow(&u->baselines, u->n_baselines, sizeof *u->baselines))
-            return rv_out_of_memory(err);
-        u->baselines[u->n_baselines++] = (baseline){row->row, a->index, b->index};
-        rv_uvh5_take_row(&u->order);
-    }
-    return u->file.h5.failed ? unreadable(u, "the list of rows", err) : RV_OK;
+    RV_TRY(rv_dumps_next(&u->dumps, err));
+    if (!base->ended && base->has_timestamps)
+        base->dump.timestamp = timestamp_of(u, &base->dump);
+    return RV_OK;
 }
 
 /* Reads baselines whose rows are adjacent. A row holds conj(x[first]) x[second]. */
-static rv_status read_run(uvh5_reader *u, const baseline *run, const hsize_t corner[2],
+static rv_status read_run(uvh5_reader *u, const rv_dump_row *run, const hsize_t corner[2],
                           const hsize_t size[2], rv_vis *out, rv_error *err)
 {
     double *parts = u->scratch;
@@ -272,12 +194,11 @@ static rv_status read_run(uvh5_reader *u, const baseline *run, const hsize_t cor
     RV_TRY(rv_uvh5_read_data(&u->file, corner, size, (void *[]){parts, weights, flags}, err));
 
     size_t per_chan = rv_vis_per_chan(u->base.n_antennas), at = 0;
-    for (const baseline *b = run; b < run + size[0]; b++) {
+    for (const rv_dump_row *b = run; b < run + size[0]; b++) {
         bool turned = b->first > b->second;
-        size_t places[RV_VIS_PRODUCTS];
+        size_t places[RV_VIS_PRODUCTS] = {0};
         for (int i = 0; i < u->file.n_products; i++)
-            places[i] = turned ? rv_vis_index(b->second, b->first, u->pols[i][1], u->pols[i][0])
-                               : rv_vis_index(b->first, b->second, u->pols[i][0], u->pols[i][1]);
+            places[i] = rv_dump_row_place(b, u->products[i]);
         for (size_t chan = 0; chan < size[1]; chan++)
             for (int i = 0; i < u->file.n_products; i++, at++)
                 out[chan * per_chan + places[i]] =
@@ -291,7 +212,7 @@ static rv_status uvh5_read(rv_vis_reader *base, int first_chan, int n_chans, rv_
                            rv_error *err)
 {
     uvh5_reader *u = (uvh5_reader *)base;
-    size_t n_values = u->n_baselines * (size_t)n_chans * (size_t)u->file.n_products;
+    size_t n_values = u->dumps.n_dump_rows * (size_t)n_chans * (size_t)u->file.n_products;
     if (u->capacity < n_values) {
         free(u->scratch);
         u->scratch = calloc(n_values, 2 * sizeof(double) + sizeof(float) + sizeof(int8_t));
@@ -299,9 +220,9 @@ static rv_status uvh5_read(rv_vis_reader *base, int first_chan, int n_chans, rv_
     }
     if (!u->scratch)
         return rv_out_of_memory(err);
-    for (size_t i = 0, n; i < u->n_baselines; i += n) {
-        const baseline *run = &u->baselines[i];
-        for (n = 1; i + n < u->n_baselines && run[n].row == run->row + (int64_t)n;)
+    for (size_t i = 0, n; i < u->dumps.n_dump_rows; i += n) {
+        const rv_dump_row *run = &u->dumps.rows[i];
+        for (n = 1; i + n < u->dumps.n_dump_rows && run[n].row == run->row + (int64_t)n;)
             n++;
         const hsize_t corner[] = {(hsize_t)run->row, (hsize_t)first_chan};
         RV_TRY(read_run(u, run, corner, (hsize_t[]){n, (hsize_t)n_chans}, out, err));
@@ -313,13 +234,10 @@ static void uvh5_free(rv_vis_reader *base)
 {
     uvh5_reader *u = (uvh5_reader *)base;
     rv_uvh5_file_close(&u->file);
-    rv_uvh5_order_free(&u->order);
+    rv_dumps_free(&u->dumps);
     free(base->antennas);
     free(base->chans);
     free(base->freqs_hz);
-    free(u->listed);
-    free(u->baselines);
-    free(u->seen);
     free(u->scratch);
     free(u);
 }
@@ -340,7 +258,7 @@ rv_status rv_uvh5_read_open(rv_vis_reader **out, const char *path, rv_error *err
     u->base = (rv_vis_reader){
         &ops, path, "uvh5", .has_weights = true, .ceiling = INFINITY, .dump = {-1, -1, NAN}};
     RV_TRY(rv_uvh5_file_open(&u->file, path, H5T_NATIVE_DOUBLE, err));
-    u->order = (rv_uvh5_order){.h5 = &u->file.h5, .n_rows = u->file.n_rows};
+    u->dumps = (rv_dumps){.reader = &u->base, .n_rows = u->file.n_rows, .list = list_rows};
     u->base.n_chans = u->file.n_chans;
     u->base.is_single = u->file.is_single;
     RV_TRY(read_polarisations(u, err));

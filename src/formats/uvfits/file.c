@@ -1,0 +1,380 @@
+#include "formats/uvfits/file.h"
+
+#include "base/infile.h"
+#include "sky/geometry.h"
+
+#include <endian.h>
+#include <erfam.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum {
+    MAX_HEADER_BYTES = 16 << 20,
+    MAX_TABLE_BYTES = 64 << 20, /* any tables after these are not seen */
+    READ_AHEAD_BYTES = 1 << 20,
+    SKIP_BYTES = 8 << 10, /* less is quicker to read than to step over */
+    MAX_AXES = 9,
+};
+
+enum { UU, VV, WW, DATE, BASELINE, ANTENNA1, ANTENNA2, INTTIM, N_MEANINGS };
+enum { COMPLEX, STOKES, FREQ, IF, RA, DEC, N_AXES };
+
+typedef struct {
+    int64_t length, stride;
+    double first, step;
+} axis;
+
+static rv_status refuse(const rv_uvfits_file *f, const char *cause, rv_error *err)
+{
+    return rv_fail(err, RV_INPUT, "%s: %s. Fetch it again, or write it anew with pyuvdata.",
+                   f->table.path, cause);
+}
+
+double rv_uvfits_key(rv_uvfits_file *f, const char *key, double otherwise)
+{
+    double value;
+    return fits_read_key_dbl(f->header.file, key, &value, NULL, &(int){0}) ? otherwise : value;
+}
+
+static void text_key(rv_uvfits_file *f, const char *key, char out[FLEN_VALUE])
+{
+    if (fits_read_key_str(f->header.file, key, out, NULL, &(int){0}))
+        *out = '\0';
+}
+
+static double indexed_key(rv_uvfits_file *f, const char *root, int index, double otherwise)
+{
+    char key[FLEN_KEYWORD];
+    snprintf(key, sizeof key, "%s%d", root, index);
+    return rv_uvfits_key(f, key, otherwise);
+}
+
+/* Which of `names` an axis or parameter has, less any projection; `n_names` if none. */
+static int indexed_name(rv_uvfits_file *f, const char *root, int index, const char *const *names,
+                        int n_names)
+{
+    char key[FLEN_KEYWORD], name[FLEN_VALUE];
+    snprintf(key, sizeof key, "%s%d", root, index);
+    text_key(f, key, name);
+    if (strstr(name, "NCP"))
+        return n_names;
+    name[strcspn(name, "-")] = '\0';
+    int i = 0;
+    while (i < n_names && strcasecmp(name, names[i]) != 0)
+        i++;
+    return i;
+}
+
+/* Reads some bytes of the file, to follow `n_blank` spaces. */
+static rv_status load_part(rv_uvfits_file *f, rv_fits *fits, size_t n_blank, rv_span bytes,
+                           rv_error *err)
+{
+    fits->size = n_blank + (size_t)(bytes.end - bytes.first);
+    if (!(fits->bytes = malloc(fits->size)))
+        return rv_out_of_memory(err);
+    memset(fits->bytes, ' ', n_blank);
+    return rv_infile_read(f->fd, f->table.path, (char *)fits->bytes + n_blank, fits->size - n_blank,
+                          bytes.first, err);
+}
+
+static rv_status load_header(rv_uvfits_file *f, int64_t size, rv_error *err)
+{
+    for (bool ended = false; !ended; f->data_offset += RV_FITS_BLOCK) {
+        char block[RV_FITS_BLOCK];
+        if (f->data_offset + RV_FITS_BLOCK > RV_MIN(size, MAX_HEADER_BYTES))
+            return refuse(f, "its header has no end", err);
+        RV_TRY(rv_infile_read(f->fd, f->table.path, block, sizeof block, f->data_offset, err));
+        for (const char *card = block; card < block + sizeof block; card += RV_FITS_CARD)
+            ended |= memcmp(card, "END     ", 8) == 0;
+    }
+    RV_TRY(load_part(f, &f->header, 0, (rv_span){0, f->data_offset}, err));
+    return rv_fits_open_bytes(&f->header, f->table.path, READONLY, err);
+}
+
+/* They are shown to cfitsio after a primary header without data. */
+static rv_status load_tables(rv_uvfits_file *f, int64_t size, rv_error *err)
+{
+    static const char *const cards[] = {"SIMPLE  =                    T",
+                                        "BITPIX  =                    8",
+                                        "NAXIS   =                    0", "END"};
+    int64_t n_blocks = rv_ceil_div(f->table.n_rows * f->row_bytes, RV_FITS_BLOCK);
+    int64_t first = RV_MIN(f->data_offset + n_blocks * RV_FITS_BLOCK, size);
+    RV_TRY(load_part(f, &f->tables, RV_FITS_BLOCK,
+                     (rv_span){first, RV_MIN(size, first + MAX_TABLE_BYTES)}, err));
+    for (size_t i = 0; i < RV_COUNT(cards); i++)
+        memcpy((char *)f->tables.bytes + i * RV_FITS_CARD, cards[i], strlen(cards[i]));
+    return rv_fits_open_bytes(&f->tables, f->table.path, READONLY, err);
+}
+
+double *rv_uvfits_column(rv_uvfits_file *f, char *table, char *name, size_t most, size_t *count)
+{
+    int status = 0, column = 0, type = 0;
+    LONGLONG n_rows = 0, repeat = 0;
+    fits_movnam_hdu(f->tables.file, BINARY_TBL, table, 0, &status);
+    fits_get_colnum(f->tables.file, CASEINSEN, name, &column, &status);
+    fits_get_coltypell(f->tables.file, column, &type, &repeat, NULL, &status);
+    fits_get_num_rowsll(f->tables.file, &n_rows, &status);
+    bool is_number =
+        type == TDOUBLE || type == TFLOAT || type == TLONG || type == TSHORT || type == TLONGLONG;
+    *count = 0;
+    if (status || !is_number || n_rows < 1 || repeat < 1 ||
+        (double)n_rows * (double)repeat > (double)most)
+        return NULL;
+    double *values = calloc((size_t)(n_rows * repeat), sizeof *values);
+    if (values && !fits_read_col_dbl(f->tables.file, column, 1, 1, n_rows * repeat, 0, values, NULL,
+                                     &status)) {
+        *count = (size_t)(n_rows * repeat);
+        return values;
+    }
+    free(values);
+    return NULL;
+}
+
+static rv_status read_parameters(rv_uvfits_file *f, rv_error *err)
+{
+    static const char *const names[N_MEANINGS] = {"UU",       "VV",       "WW",       "DATE",
+                                                  "BASELINE", "ANTENNA1", "ANTENNA2", "INTTIM"};
+    bool has[N_MEANINGS + 1] = {0};
+    double count = rv_uvfits_key(f, "PCOUNT", 0);
+    f->n_parameters = count >= 0 && count <= RV_UVFITS_MAX_READ_PARAMETERS ? (int)count : 0;
+    for (int i = 0; i < f->n_parameters; i++) {
+        f->parameters[i].meaning = indexed_name(f, "PTYPE", i + 1, names, N_MEANINGS);
+        f->parameters[i].scale = indexed_key(f, "PSCAL", i + 1, 1);
+        f->parameters[i].zero = indexed_key(f, "PZERO", i + 1, 0);
+        has[f->parameters[i].meaning] = true;
+    }
+    if (has[UU] && has[VV] && has[WW] && has[DATE] &&
+        (has[BASELINE] || (has[ANTENNA1] && has[ANTENNA2])))
+        return RV_OK;
+    return refuse(f, "its rows do not all give UU, VV, WW, DATE and their antennas", err);
+}
+
+static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], int64_t size, rv_error *err)
+{
+    static const char *const names[N_AXES] = {"COMPLEX", "STOKES", "FREQ", "IF", "RA", "DEC"};
+    double n_axes = rv_uvfits_key(f, "NAXIS", 0), bits = rv_uvfits_key(f, "BITPIX", 0);
+    if (bits != FLOAT_IMG && bits != DOUBLE_IMG)
+        return refuse(f, "its values are not floating-point", err);
+    f->word_bytes = bits == FLOAT_IMG ? 4 : 8;
+    int64_t n_words = 1;
+    for (int i = 2; i <= MAX_AXES && i <= n_axes; i++) {
+        int kind = indexed_name(f, "CTYPE", i, names, N_AXES);
+        double length = indexed_key(f, "NAXIS", i, 0), step = indexed_key(f, "CDELT", i, 1);
+        if (!(length >= 1 && length * (double)n_words <= (double)size))
+            return refuse(f, "it is shorter than its header says", err);
+        if (length > 1 && (kind > IF || axes[kind].length))
+            return refuse(f, "it has an axis besides COMPLEX, STOKES, FREQ and IF", err);
+        if (axes[kind].length <= 1)
+            axes[kind] = (axis){(int64_t)length, n_words,
+                                indexed_key(f, "CRVAL", i, 0) +
+                                    (1 - indexed_key(f, "CRPIX", i, 1)) * (kind < RA ? step : 0),
+                                step};
+        n_words *= (int64_t)length;
+    }
+    axes[IF].length = RV_MAX(axes[IF].length, 1);
+    if (n_axes > MAX_AXES || axes[COMPLEX].stride != 1 || axes[COMPLEX].length < 2 ||
+        axes[COMPLEX].length > 3 || !axes[STOKES].length || axes[STOKES].length > RV_VIS_PRODUCTS ||
+        !axes[FREQ].length || axes[FREQ].length * axes[IF].length > RV_VIS_MAX_CHANS ||
+        (axes[IF].length > 1 && axes[IF].stride < axes[FREQ].stride))
+        return refuse(f, "its axes are not COMPLEX, STOKES and FREQ, of usual lengths", err);
+
+    f->row_bytes = (f->n_parameters + n_words) * f->word_bytes;
+    double n_rows = rv_uvfits_key(f, "GCOUNT", 0);
+    if (!(n_rows >= 1 && n_rows * (double)f->row_bytes <= (double)(size - f->data_offset)))
+        return refuse(f, n_rows < 1 ? "it has no rows" : "it is shorter than its header says", err);
+    f->table.n_rows = (int64_t)n_rows;
+    f->table.n_chans = (int)(axes[FREQ].length * axes[IF].length);
+    f->table.n_products = (int)axes[STOKES].length;
+    for (int p = 0; p < f->table.n_products; p++)
+        f->table.products[p] =
+            (int)lround(fmax(fmin(axes[STOKES].first + p * axes[STOKES].step, 99), -99));
+    f->n_parts = (int)axes[COMPLEX].length;
+    f->if_chans = (int)axes[FREQ].length;
+    f->product_words = axes[STOKES].stride;
+    f->chan_words = axes[FREQ].stride;
+    f->if_words = axes[IF].stride;
+    return RV_OK;
+}
+
+static rv_status read_frequencies(rv_uvfits_file *f, const axis *freq, rv_error *err)
+{
+    rv_table *t = &f->table;
+    t->freqs_hz = calloc((size_t)t->n_chans, sizeof *t->freqs_hz);
+    t->widths_hz = calloc((size_t)t->n_chans, sizeof *t->widths_hz);
+    if (!t->freqs_hz || !t->widths_hz)
+        return rv_out_of_memory(err);
+    size_t n_ifs = (size_t)(t->n_chans / f->if_chans), n_offsets, n_steps;
+    double *offsets = rv_uvfits_column(f, "AIPS FQ", "IF FREQ", RV_VIS_MAX_CHANS, &n_offsets);
+    double *steps = rv_uvfits_column(f, "AIPS FQ", "CH WIDTH", RV_VIS_MAX_CHANS, &n_steps);
+    bool good = (n_offsets == n_ifs && n_steps == n_ifs) || (n_ifs == 1 && !offsets && !steps);
+    for (int chan = 0; good && chan < t->n_chans; chan++) {
+        /* The table's widths have single precision, and some lack the sign. */
+        double step_hz = steps ? steps[chan / f->if_chans] : freq->step;
+        if (fabs(fabs(step_hz) - fabs(freq->step)) < 1e-6 * fabs(step_hz) &&
+            (n_ifs == 1 || step_hz * freq->step > 0))
+            step_hz = freq->step;
+        t->freqs_hz[chan] = freq->first + (offsets ? offsets[chan / f->if_chans] : 0) +
+                            chan % f->if_chans * step_hz;
+        t->widths_hz[chan] = fabs(step_hz);
+        good = isfinite(t->freqs_hz[chan]) && t->widths_hz[chan] > 0;
+    }
+    free(offsets);
+    free(steps);
+    return good ? RV_OK
+                : refuse(f, "its header and AIPS FQ table do not give one set of frequencies", err);
+}
+
+static void read_centre(rv_uvfits_file *f, const axis *axes)
+{
+    enum { MOST_SOURCES = 1 << 20 };
+    char frame[FLEN_VALUE];
+    text_key(f, "RADESYS", frame);
+    double epoch = rv_uvfits_key(f, "EPOCH", rv_uvfits_key(f, "EQUINOX", 2000));
+    f->table.is_fk5 = epoch == 2000 && (!*frame || strcasecmp(frame, "fk5") == 0);
+
+    size_t n_ras, n_decs;
+    double *ras = rv_uvfits_column(f, "AIPS SU", "RAEPO", MOST_SOURCES, &n_ras);
+    double *decs = rv_uvfits_column(f, "AIPS SU", "DECEPO", MOST_SOURCES, &n_decs);
+    if (n_ras <= 1 && axes[RA].length && axes[DEC].length &&
+        (f->table.is_fk5 || strcasecmp(frame, "icrs") == 0))
+        f->table.centre = (rv_direction){(ras ? *ras : axes[RA].first) * ERFA_DD2R,
+                                         (decs ? *decs : axes[DEC].first) * ERFA_DD2R};
+    free(ras);
+    free(decs);
+}
+
+rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err)
+{
+    *f = (rv_uvfits_file){.table = {.path = path, .format = "uvfits", .centre = {NAN, NAN}},
+                          .fd = -1};
+    int64_t size;
+    axis axes[N_AXES + 1] = {0};
+    RV_TRY(rv_infile_open(path, &f->fd, &size, err));
+    RV_TRY(load_header(f, size, err));
+    RV_TRY(read_parameters(f, err));
+    RV_TRY(read_axes(f, axes, size, err));
+    RV_TRY(load_tables(f, size, err));
+    RV_TRY(read_frequencies(f, &axes[FREQ], err));
+    read_centre(f, axes);
+
+    char text[FLEN_VALUE];
+    text_key(f, "BUNIT", text);
+    f->table.is_jansky = strcasecmp(text, "Jy") == 0;
+    text_key(f, "TELESCOP", text);
+    snprintf(f->table.telescope, sizeof f->table.telescope, "%.63s", text);
+    f->scale = rv_uvfits_key(f, "BSCALE", 1);
+    f->zero = rv_uvfits_key(f, "BZERO", 0);
+    return RV_OK;
+}
+
+/* Points `*out` at some words of the first of `rows`. */
+static rv_status fetch(rv_uvfits_file *f, rv_span rows, rv_span words, const uint8_t **out,
+                       rv_error *err)
+{
+    int64_t first = f->data_offset + rows.first * f->row_bytes + words.first * f->word_bytes;
+    int64_t size = (words.end - words.first) * f->word_bytes;
+    if (first < f->buffered.first || first + size > f->buffered.end) {
+        if (f->row_bytes - size < SKIP_BYTES)
+            size +=
+                RV_MIN(rows.end - rows.first - 1, READ_AHEAD_BYTES / f->row_bytes) * f->row_bytes;
+        f->buffered = (rv_span){0, 0};
+        if (f->capacity < (size_t)size) {
+            free(f->buffer);
+            f->buffer = malloc((size_t)size);
+            f->capacity = f->buffer ? (size_t)size : 0;
+        }
+        if (!f->buffer)
+            return rv_out_of_memory(err);
+        RV_TRY(rv_infile_read(f->fd, f->table.path, f->buffer, (size_t)size, first, err));
+        f->buffered = (rv_span){first, first + size};
+    }
+    *out = f->buffer + (first - f->buffered.first);
+    return RV_OK;
+}
+
+static double word_at(const uint8_t *words, int word_bytes, int64_t index)
+{
+    union {
+        uint32_t bits;
+        float value;
+    } narrow;
+    union {
+        uint64_t bits;
+        double value;
+    } wide;
+    if (word_bytes == sizeof narrow) {
+        memcpy(&narrow, words + index * word_bytes, sizeof narrow);
+        narrow.bits = be32toh(narrow.bits);
+        return narrow.value;
+    }
+    memcpy(&wide, words + index * word_bytes, sizeof wide);
+    wide.bits = be64toh(wide.bits);
+    return wide.value;
+}
+
+static int32_t whole(double value)
+{
+    return fabs(value) < INT32_MAX ? (int32_t)value : -1;
+}
+
+rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_uvfits_row *out, rv_error *err)
+{
+    enum { WIDE_CODES = 65536 }; /* from here on, MIRIAD's code has 2048 in place of 256 */
+    const uint8_t *words;
+    RV_TRY(fetch(f, rows, (rv_span){0, f->n_parameters}, &words, err));
+    double sums[N_MEANINGS + 1] = {0}; /* parameters of one name add up */
+    for (int i = 0; i < f->n_parameters; i++)
+        sums[f->parameters[i].meaning] +=
+            word_at(words, f->word_bytes, i) * f->parameters[i].scale + f->parameters[i].zero;
+
+    int32_t a = whole(sums[ANTENNA1]), b = whole(sums[ANTENNA2]), code = whole(sums[BASELINE]);
+    if (a == 0 && b == 0) {
+        a = code < WIDE_CODES ? code / 256 : (code - WIDE_CODES) / 2048;
+        b = code % (code < WIDE_CODES ? 256 : 2048);
+    }
+    *out = (rv_uvfits_row){
+        {{sums[UU] * RV_LIGHT_M_S, sums[VV] * RV_LIGHT_M_S, sums[WW] * RV_LIGHT_M_S},
+         sums[DATE],
+         a == b},
+        {a, b},
+        sums[INTTIM]};
+    return RV_OK;
+}
+
+static int64_t word_of_chan(const rv_uvfits_file *f, int chan)
+{
+    return f->n_parameters + chan / f->if_chans * f->if_words + chan % f->if_chans * f->chan_words;
+}
+
+rv_status rv_uvfits_read_values(rv_uvfits_file *f, rv_span rows, int first_chan, int n_chans,
+                                double *out, rv_error *err)
+{
+    const uint8_t *words;
+    int64_t first = word_of_chan(f, first_chan);
+    int64_t last =
+        word_of_chan(f, first_chan + n_chans - 1) + (f->table.n_products - 1) * f->product_words;
+    RV_TRY(fetch(f, rows, (rv_span){first, last + f->n_parts}, &words, err));
+    for (int chan = first_chan; chan < first_chan + n_chans; chan++) {
+        int64_t at = word_of_chan(f, chan) - first;
+        for (int p = 0; p < f->table.n_products; p++, at += f->product_words)
+            for (int part = 0; part < 3; part++)
+                *out++ = part < f->n_parts
+                             ? word_at(words, f->word_bytes, at + part) * f->scale + f->zero
+                             : 1;
+    }
+    return RV_OK;
+}
+
+void rv_uvfits_file_close(rv_uvfits_file *f)
+{
+    rv_fits_free(&f->header);
+    rv_fits_free(&f->tables);
+    if (f->fd >= 0)
+        close(f->fd);
+    free(f->table.freqs_hz);
+    free(f->table.widths_hz);
+    free(f->buffer);
+}

@@ -1,0 +1,56 @@
+/* A UVFITS file that is open for reading. cfitsio sees only its header and its tables. */
+#ifndef RV_FORMATS_UVFITS_FILE_H
+#define RV_FORMATS_UVFITS_FILE_H
+
+#include "formats/fits.h"
+#include "obs/table.h"
+
+enum { RV_UVFITS_MAX_READ_PARAMETERS = 64 };
+
+typedef struct {
+    rv_row row;
+    int32_t numbers[2];   /* of its antennas */
+    double integration_s; /* 0 if the file does not say */
+} rv_uvfits_row;
+
+typedef struct {
+    rv_table table; /* all but `ops` */
+    rv_fits header, tables;
+    int fd, word_bytes;
+    int64_t data_offset, row_bytes;
+
+    int n_parameters;
+    struct {
+        int meaning;
+        double scale, zero;
+    } parameters[RV_UVFITS_MAX_READ_PARAMETERS];
+
+    int n_parts, if_chans;                       /* of a value, and of an IF */
+    int64_t product_words, chan_words, if_words; /* strides */
+    double scale, zero;
+
+    uint8_t *buffer;
+    size_t capacity;
+    rv_span buffered; /* bytes of the file */
+} rv_uvfits_file;
+
+/* `path` must outlive `file`, which must not move. Close it even on failure. */
+rv_status rv_uvfits_file_open(rv_uvfits_file *file, const char *path, rv_error *err);
+
+/* A number of the primary header. */
+double rv_uvfits_key(rv_uvfits_file *file, const char *key, double otherwise);
+
+/* A new copy of a column of a table, as doubles, row after row. NULL if there is none, or if it has
+ * no numbers or more than `most`. */
+double *rv_uvfits_column(rv_uvfits_file *file, char *table, char *name, size_t most, size_t *count);
+
+/* These read row `rows.first`, and may read ahead as far as `rows.end`. */
+rv_status rv_uvfits_read_row(rv_uvfits_file *file, rv_span rows, rv_uvfits_row *out, rv_error *err);
+
+/* `out` is [channel][product][real, imaginary, weight]. */
+rv_status rv_uvfits_read_values(rv_uvfits_file *file, rv_span rows, int first_chan, int n_chans,
+                                double *out, rv_error *err);
+
+void rv_uvfits_file_close(rv_uvfits_file *file);
+
+#endif
