@@ -454,4 +454,4 @@ static rv_status uvfits_plan(rv_sink **out, const rv_output *output, rv_notes *n
     return plan_buffers(sink, err);
 }
 
-const rv_output_format rv_uvfits_output = {"uvfits", {".uvfits", NULL}, uvfits_plan};
+const rv_output_format rv_uvfits_output = {"uvfits", {".uvfits", NULL}, uvfits_plan, false};
