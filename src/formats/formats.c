@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* Formats that are told by name come first: asking them reads nothing. */
-static const rv_input_format *const input_formats[] = {&rv_mwa_input, &rv_eda2_input,
+static const rv_input_format *const input_formats[] = {&rv_mwax_input, &rv_mwa_input, &rv_eda2_input,
                                                        &rv_spead_input, &rv_vdif_input};
 
 static const rv_output_format *const output_formats[] = {

@@ -21,6 +21,7 @@ NOBODY = 65534
 
 OUTPUTS = {
     "uvh5": ["-o", "out/vis.uvh5"],
+    "uvfits": ["-o", "out/vis.uvfits", "--phase-centre=zenith"],
     "mwax-fits": ["-o", "out", "--format=mwax-fits"],
     "gpubox": ["-o", "out", "--format=gpubox"],
 }
