@@ -183,7 +183,7 @@ static error_t parse_source(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_option source_options[] = {
-    {"input-format", INPUT_FORMAT, "mwa|eda2|vdif|spead", 0, "Instead of recognising it", 0},
+    {"input-format", INPUT_FORMAT, "mwa|mwax|eda2|vdif|spead", 0, "Instead of recognising it", 0},
     {"metafits", METAFITS, "FILE", 0, "MWA: default, the one beside the data", 0},
     {"sample-rate", SAMPLE_RATE, "32MHz", 0, "VDIF: samples a second in each channel", 0},
     {"nchan", NCHAN, "N", 0,

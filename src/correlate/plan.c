@@ -10,6 +10,7 @@
 #include "formats/formats.h"
 #include "pipeline/baseband.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MAX_RECORDED_INPUTS = 1000, MAX_RECORDED_WORDS = 200 };
@@ -52,13 +53,15 @@ static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, r
 static rv_status check_sky(const rv_plan *plan, rv_notes *notes, rv_error *err)
 {
     const char *remedy = plan->source->obs.sky_remedy;
+    const rv_obs *obs = &plan->source->obs;
+    const char *lack = obs->heaps.sample_ticks ? "the packets do not describe the observation"
+                       : isnan(obs->antennas[0].enu_m[0])
+                           ? "the antennas' positions are not known"
+                           : "the files do not describe the observation";
     if (remedy && !plan->options->raw)
-        return rv_fail(
-            err, plan->source->obs.id ? RV_INPUT : RV_USAGE,
-            "%s: %s: %s. Or give --raw for plain sums with placeholders.", plan->source->name,
-            plan->source->obs.heaps.sample_ticks ? "the packets do not describe the observation"
-                                                 : "the antennas' positions are not known",
-            remedy);
+        return rv_fail(err, obs->id ? RV_INPUT : RV_USAGE,
+                       "%s: %s: %s. Or give --raw for plain sums with placeholders.",
+                       plan->source->name, lack, remedy);
     if (remedy)
         rv_note(notes, RV_NOTE,
                 "the output has placeholders for the positions and frequencies that the input "

@@ -17,8 +17,8 @@
 #include <unistd.h>
 
 /* Formats that are told by name come first: asking them reads nothing. */
-static const rv_input_format *const input_formats[] = {&rv_mwax_input, &rv_mwa_input, &rv_eda2_input,
-                                                       &rv_spead_input, &rv_vdif_input};
+static const rv_input_format *const input_formats[] = {
+    &rv_mwax_input, &rv_mwa_input, &rv_eda2_input, &rv_spead_input, &rv_vdif_input};
 
 static const rv_output_format *const output_formats[] = {
     &rv_uvh5_output, &rv_uvfits_output, &rv_mwax_fits_output, &rv_gpubox_output, &rv_xeng_format};

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "formats/uvh5/h5.h"
 #include "formats/uvh5/lzf.h"
-#include "obs/obs.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -29,7 +28,7 @@ typedef struct {
     rv_h5 h5;
     hid_t samples, stamps;
     int64_t n_rows, n_columns;
-    int tile;
+    int tile, n_pols;
     int64_t stretch_rows; /* that lie together, or 0 if only HDF5 can read them */
     bool is_chunked;
 } table;
@@ -120,30 +119,32 @@ static rv_status read_shape(table *t, rv_error *err)
                     H5Tget_member_index(type, "imag") >= 0;
     H5Tclose(type);
     H5Sclose(space);
-    if (!is_table || (double)lengths[0] > MAX_ROWS || lengths[1] == 0 || lengths[1] % 2 ||
-        lengths[1] > RV_MAX_INPUTS)
+    t->n_pols = attribute(t, "n_pols") == 1 ? 1 : 2;
+    if (!is_table || (double)lengths[0] > MAX_ROWS || lengths[1] == 0 ||
+        lengths[1] % (hsize_t)t->n_pols || lengths[1] / (hsize_t)t->n_pols > RV_EDA2_MAX_ANTENNAS)
         return rv_fail(err, RV_INPUT,
-                       "%s: %s is not a table of times by at most %d inputs, with 8-bit members "
+                       "%s: %s is not a table of times by at most %d antennas, with 8-bit members "
                        "real and imag. Name a channel_cont file.",
-                       t->path, SAMPLES, RV_MAX_INPUTS);
+                       t->path, SAMPLES, RV_EDA2_MAX_ANTENNAS);
     t->n_rows = (int64_t)lengths[0];
     t->n_columns = (int64_t)lengths[1];
 
     /* A merged file keeps the attributes of its first tile. */
-    double n_inputs = 2 * attribute(t, "n_antennas"), n_chans = attribute(t, "n_chans");
+    double n_inputs = t->n_pols * attribute(t, "n_antennas"), n_chans = attribute(t, "n_chans");
     double tile = n_inputs == (double)t->n_columns ? attribute(t, "tile_id") : 0;
     double step_s = attribute(t, "tsamp");
-    if (attribute(t, "n_pols") == 1 || (n_chans > 1 && n_chans * n_inputs == (double)t->n_columns))
-        return rv_fail(err, RV_INPUT,
-                       "%s: not one channel in two polarisations. Name a channel_cont file.",
-                       t->path);
+    if (n_chans > 1 && n_chans * n_inputs == (double)t->n_columns)
+        return rv_fail(
+            err, RV_INPUT,
+            "%s: it has several channels, and revis reads dumps of one. Name a channel_cont file.",
+            t->path);
     if (step_s > 0 && fabs(step_s / SAMPLE_S - 1) > 1e-3)
         return rv_fail(err, RV_INPUT,
                        "%s: its samples are %g s apart, not 1.08 us. Name a channel_cont file.",
                        t->path, step_s);
-    if ((tile + 1) * n_inputs > RV_MAX_INPUTS)
-        return rv_fail(err, RV_INPUT, "%s: tile %g lies past input %d. Mend its tile_id.", t->path,
-                       tile, RV_MAX_INPUTS);
+    if ((tile + 1) * n_inputs / t->n_pols > RV_EDA2_MAX_ANTENNAS)
+        return rv_fail(err, RV_INPUT, "%s: tile %g lies past antenna %d. Mend its tile_id.",
+                       t->path, tile, RV_EDA2_MAX_ANTENNAS);
     t->tile = tile > 0 ? (int)tile : 0;
     return RV_OK;
 }
@@ -187,7 +188,7 @@ static bool locate(const table *t, int64_t row, int64_t *offset)
         return false;
     if (address > (haddr_t)INT64_MAX / 2)
         return false;
-    *offset = (int64_t)address + row % t->stretch_rows * t->n_columns * 2;
+    *offset = (int64_t)address + row % t->stretch_rows * t->n_columns * RV_EDA2_SAMPLE_BYTES;
     return true;
 }
 
@@ -254,17 +255,18 @@ static rv_status add_table(rv_eda2_dump *dump, table *t, rv_notes *notes, rv_err
     if (dump->n_files == 0) {
         dump->name = t->path;
         dump->channel = channel;
-        dump->file_antennas = (int)t->n_columns / 2;
+        dump->file_antennas = (int)t->n_columns / t->n_pols;
+        dump->n_pols = t->n_pols;
     }
     if (channel != dump->channel)
         return rv_fail(err, RV_INPUT,
                        "%s is of channel %d, but %s is of %d. Correlate one channel at a time.",
                        t->path, channel, dump->name, dump->channel);
-    if (t->n_columns / 2 != dump->file_antennas)
+    if (t->n_pols != dump->n_pols || t->n_columns / t->n_pols != dump->file_antennas)
         return rv_fail(err, RV_INPUT,
-                       "%s has %d antennas, but %s has %d. Name the merged files or those of the "
+                       "%s has %d inputs, but %s has %d. Name the merged files or those of the "
                        "tiles, not both.",
-                       t->path, (int)t->n_columns / 2, dump->name, dump->file_antennas);
+                       t->path, (int)t->n_columns, dump->name, dump->file_antennas * dump->n_pols);
     RV_TRY(add_runs(dump, t, err));
     dump->n_files++;
     return RV_OK;
@@ -284,13 +286,14 @@ static bool follows(const char *earlier, const char *later)
 
 static rv_status add_bare(rv_eda2_dump *dump, const rv_input_file *file, rv_error *err)
 {
-    enum { ROW_BYTES = STATION_ANTENNAS * RV_EDA2_ANTENNA_BYTES };
+    enum { ROW_BYTES = STATION_ANTENNAS * 2 * RV_EDA2_SAMPLE_BYTES };
     if (rv_ends_with(file->path, ".hdf5") || file->size < ROW_BYTES)
         return rv_fail(err, RV_INPUT, "%s: %s. Fetch it again.", file->path,
                        file->size < ROW_BYTES ? "empty, or shorter than one time step"
                                               : "not an HDF5 file");
     dump->name = dump->n_files++ ? dump->name : file->path;
     dump->file_antennas = STATION_ANTENNAS;
+    dump->n_pols = 2;
     if (file->size % ROW_BYTES)
         dump->cut_file = file->path;
     return add_run(dump, (rv_eda2_run){file->path, 0, {0, file->size / ROW_BYTES}, 0, 0}, err);
@@ -381,14 +384,15 @@ rv_status rv_eda2_index(rv_eda2_dump *dump, const rv_inputs *inputs, rv_notes *n
 rv_status rv_eda2_read(const rv_eda2_dump *dump, const rv_eda2_run *run, rv_span samples,
                        uint8_t *rows, rv_error *err)
 {
-    int64_t row_bytes = (int64_t)dump->file_antennas * RV_EDA2_ANTENNA_BYTES;
+    int64_t row_bytes = (int64_t)dump->file_antennas * dump->n_pols * RV_EDA2_SAMPLE_BYTES;
     int64_t skipped = samples.first - run->samples.first, n_rows = samples.end - samples.first;
     if (run->offset >= 0)
         return rv_infile_read_at(run->path, rows, (size_t)(n_rows * row_bytes),
                                  run->offset + skipped * row_bytes, err);
     table t = open_table(run->path);
     hid_t type = new_sample_type();
-    bool done = read_rows(t.samples, type, run->first_row + skipped, n_rows, row_bytes / 2, rows);
+    bool done = read_rows(t.samples, type, run->first_row + skipped, n_rows,
+                          row_bytes / RV_EDA2_SAMPLE_BYTES, rows);
     H5Tclose(type);
     H5Dclose(t.samples);
     rv_h5_close(&t.h5);

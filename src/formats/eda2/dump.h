@@ -7,9 +7,14 @@
 
 #include "base/inputs.h"
 #include "base/notes.h"
-#include "base/time.h"
+#include "obs/obs.h"
 
-enum { RV_EDA2_ANTENNA_BYTES = 4, RV_EDA2_RATE_SAMPLES = 25000000, RV_EDA2_RATE_SECONDS = 27 };
+enum {
+    RV_EDA2_MAX_ANTENNAS = RV_MAX_INPUTS / 2,
+    RV_EDA2_SAMPLE_BYTES = 2,
+    RV_EDA2_RATE_SAMPLES = 25000000,
+    RV_EDA2_RATE_SECONDS = 27
+};
 
 /* Rows that are adjacent both in time and in their file. */
 typedef struct {
@@ -25,7 +30,8 @@ typedef struct {
     size_t n_runs, n_files;
     const char *name;  /* of the first file */
     int file_antennas; /* tile t starts at the station's antenna t * file_antennas */
-    int channel;       /* 0 if the files do not say */
+    int n_pols;
+    int channel; /* 0 if the files do not say */
     bool is_bare;
     double start_unix_s; /* of sample 0, which is the first; NaN if the files do not say */
     const char *cut_file;

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TILE_ANTENNAS = 16, TILE_BYTES = TILE_ANTENNAS * RV_EDA2_ANTENNA_BYTES };
+enum { TILE_ANTENNAS = 16 };
 
 static const double SPACING_HZ = 781250;
 static const double PLACEHOLDER_UNIX_S = 946684800; /* the start of 2000 */
@@ -19,16 +19,16 @@ static const double PLACEHOLDER_UNIX_S = 946684800; /* the start of 2000 */
 typedef struct {
     rv_source base;
     rv_eda2_dump dump;
-    int n_tiles;                              /* a merged file counts as one */
-    size_t first_runs[RV_MAX_INPUTS / 2 + 1]; /* of each, and last their number */
-    int tile_groups;                          /* loss groups in each */
-    bool is_used[RV_MAX_INPUTS / 2];          /* by tile */
+    int n_tiles;                                 /* a merged file counts as one */
+    size_t first_runs[RV_EDA2_MAX_ANTENNAS + 1]; /* of each, and last their number */
+    int tile_groups;                             /* loss groups in each */
+    bool is_used[RV_EDA2_MAX_ANTENNAS];          /* by tile */
     char remedy[160];
 } eda2_source;
 
 static size_t tile_row_bytes(const eda2_source *s)
 {
-    return (size_t)s->dump.file_antennas * RV_EDA2_ANTENNA_BYTES;
+    return (size_t)s->dump.file_antennas * (size_t)s->dump.n_pols * RV_EDA2_SAMPLE_BYTES;
 }
 
 static size_t row_bytes(const eda2_source *s)
@@ -53,17 +53,19 @@ static size_t eda2_block_bytes(const rv_source *source, int64_t n_samples)
     return (size_t)n_samples * (row_bytes(s) + (s->n_tiles > 1 ? tile_row_bytes(s) : 0));
 }
 
-/* The recorder leaves zeros for the packets that it missed, and noise is never zero 64 times. */
+/* The recorder leaves zeros for the packets that it missed, and noise is never zero in a whole
+ * tile. */
 static rv_status find_zero_fill(const eda2_source *s, int tile, const uint8_t *rows, rv_span steps,
                                 rv_block *block, rv_error *err)
 {
-    static const uint8_t zeros[TILE_BYTES];
-    size_t step = tile_row_bytes(s);
-    for (int group = 0; step % TILE_BYTES == 0 && group < s->tile_groups; group++) {
-        const uint8_t *at = rows + (size_t)group * TILE_BYTES;
+    static const uint8_t zeros[TILE_ANTENNAS * 2 * RV_EDA2_SAMPLE_BYTES];
+    size_t step = tile_row_bytes(s), width = step / (size_t)s->tile_groups;
+    for (int group = 0; s->dump.file_antennas % TILE_ANTENNAS == 0 && group < s->tile_groups;
+         group++) {
+        const uint8_t *at = rows + (size_t)group * width;
         for (int64_t t = steps.first; t < steps.end; t++, at += step) {
             rv_loss loss = {tile * s->tile_groups + group, 0, 1, RV_LOST_ZERO_FILLED, {t, t + 1}};
-            if (memcmp(at, zeros, sizeof(uint64_t)) == 0 && memcmp(at, zeros, sizeof zeros) == 0)
+            if (memcmp(at, zeros, sizeof(uint64_t)) == 0 && memcmp(at, zeros, width) == 0)
                 RV_TRY(rv_block_add_loss(block, loss, err));
         }
     }
@@ -187,12 +189,12 @@ static rv_status describe_array(eda2_source *s, rv_error *err)
     }
     int width = dump->file_antennas;
     s->tile_groups = width % TILE_ANTENNAS ? 1 : width / TILE_ANTENNAS;
-    RV_TRY(rv_obs_init(obs, s->n_tiles * width, 2, 1, err));
+    RV_TRY(rv_obs_init(obs, s->n_tiles * width, dump->n_pols, 1, err));
     for (int a = 0; a < obs->n_antennas; a++) {
         rv_antenna *antenna = &obs->antennas[a];
         antenna->number = dump->runs[s->first_runs[a / width]].tile * width + a % width;
         snprintf(antenna->name, sizeof antenna->name, "slot%03d", antenna->number);
-        for (int input = 2 * a; input < 2 * a + 2; input++)
+        for (int input = a * obs->n_pols; input < (a + 1) * obs->n_pols; input++)
             obs->inputs[input] = (rv_input){input, a / (width / s->tile_groups), 0};
     }
     obs->format = "eda2";
