@@ -50,6 +50,7 @@ typedef struct {
     const rv_inputs *inputs; /* never to be replaced */
     const json_t *provenance;
     const rv_direction *centre; /* that the values are phased to, or NULL */
+    bool cables_corrected, passband_corrected;
 
     /* For an output that is sent over the network. Zero means that the user said nothing. */
     const char *interface;

@@ -200,7 +200,7 @@ static rv_status write_metafits(fits_sink *sink, rv_error *err)
     rv_fits fits;
     rv_status st = rv_fits_load(&fits, original, READWRITE, RV_MAX_METAFITS_BYTES, err);
     if (st == RV_OK) {
-        rv_metafits_match(&fits, &sink->meta, output->axes, sink->is_mwax);
+        rv_metafits_match(&fits, &sink->meta, output, sink->is_mwax);
         rv_fits_finish(&fits);
         st = rv_fits_check(&fits, RV_INPUT, original, "edit a copy", err);
     }
@@ -247,8 +247,8 @@ static void fits_free_sink(rv_sink *base)
 
 static rv_status check_fits_can_hold(const rv_output *output, bool is_mwax, rv_error *err)
 {
-    enum { STEPS_PER_MS = RV_VCS_RATE / 1000 };
     const rv_axes *axes = output->axes;
+    int64_t rate = axes->obs->clock.rate_samples;
     const char *lack = NULL;
     if (strcmp(axes->obs->telescope, "MWA") != 0 || !axes->obs->metadata_path)
         lack = "needs MWA voltages and their metafits. Give --metafits";
@@ -256,8 +256,12 @@ static rv_status check_fits_can_hold(const rv_output *output, bool is_mwax, rv_e
         lack = "holds single precision. Leave out --precision";
     else if (axes->native_chans % axes->average)
         lack = "needs channels of equal width. Average 1, 2, 4, 8, 16, 32, 64 or 128 of them";
-    else if (axes->n_spectra % STEPS_PER_MS || axes->origin % STEPS_PER_MS)
+    else if (axes->n_spectra * axes->spectrum_samples * 1000 % rate || axes->origin % rate * 1000 % rate)
         lack = "counts time in whole milliseconds. Choose such a --time-res and --start";
+    else if (output->tile_chans != axes->n_chans)
+        lack = "is written a band at a time, and this one is too large. Give a wider --freq-res";
+    else if (!is_mwax && axes->is_centred)
+        lack = "is for legacy voltages. Give --format mwax-fits";
     else if (!is_mwax && axes->n_antennas != RV_VCS_TILES)
         lack = "holds all 128 tiles. Leave out --select-antennas";
     if (lack)
@@ -327,7 +331,7 @@ static rv_status name_files(fits_sink *sink, rv_error *err)
     return RV_OK;
 }
 
-static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_error *err)
+static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_notes *notes, rv_error *err)
 {
     static const rv_sink_ops ops = {fits_open_files, fits_write_tile, fits_commit, fits_free_sink};
     fits_sink *sink = calloc(1, sizeof *sink);
@@ -342,6 +346,8 @@ static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_e
     RV_TRY(rv_metafits_read(&sink->meta, axes->obs->metadata_path, err));
     RV_TRY(name_files(sink, err));
     RV_TRY(lay_out(sink, err));
+    if (output->cables_corrected)
+        rv_note(notes, RV_WARNING, "pyuvdata corrects the cables of MWA FITS again, unless told not to.");
 
     size_t size;
     char *header = primary_header(sink, 0, &(rv_tally){0}, &size);
@@ -356,8 +362,8 @@ static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_e
 
 static rv_status plan_mwax(rv_sink **out, const rv_output *output, rv_notes *notes, rv_error *err)
 {
-    RV_TRY(plan(out, output, true, err));
-    if (output->axes->average > 1)
+    RV_TRY(plan(out, output, true, notes, err));
+    if (output->axes->average > 1 && !output->axes->is_centred)
         rv_note(
             notes, RV_WARNING,
             "readers of the MWAX layout will label these channels %s too low, because MWAX "
@@ -368,8 +374,7 @@ static rv_status plan_mwax(rv_sink **out, const rv_output *output, rv_notes *not
 
 static rv_status plan_gpubox(rv_sink **out, const rv_output *output, rv_notes *notes, rv_error *err)
 {
-    (void)notes;
-    return plan(out, output, false, err);
+    return plan(out, output, false, notes, err);
 }
 
 const rv_output_format rv_mwax_fits_output = {"mwax-fits", {NULL}, plan_mwax, true};
