@@ -1,8 +1,10 @@
 #include "base/arith.h"
 #include "cli/options.h"
 #include "kernels/check.h"
+#include "kernels/check_gridding.h"
 #include "kernels/gpu/check.h"
 #include "kernels/gpu/devices.h"
+#include "kernels/gpu/spreader.h"
 
 #include <math.h>
 
@@ -79,6 +81,9 @@ static rv_status test_set(score *s, const rv_kernels *set, const arguments *args
         RV_TRY(
             record(s, set->name, "output", rv_check_gather(set, args->seed, N_TRIALS, err), err));
         putchar('\n');
+        RV_TRY(record(s, set->name, "gridding", rv_check_gridding(set, args->seed, N_TRIALS, err),
+                      err));
+        putchar('\n');
     }
     return RV_OK;
 }
@@ -127,6 +132,8 @@ static rv_status test_gpu(score *s, const rv_devices *devices, int device, const
         putchar('\n');
         fflush(stdout);
     }
+    RV_TRY(record(s, where, "gridding", rv_check_gpu_gridding(device, args->seed, err), err));
+    putchar('\n');
     return args->bench ? time_gpu(where, device, args->n_runs, err) : RV_OK;
 }
 

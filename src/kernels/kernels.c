@@ -25,8 +25,11 @@ static bool has_avx2(void)
     return HAS("avx2") && HAS("fma");
 }
 
-static const rv_kernels avx2 = {
-    "avx2", has_avx2, {rv_across_inputs_avx2, rv_across_channels_avx2}, rv_gather_avx2};
+static const rv_kernels avx2 = {"avx2",
+                                has_avx2,
+                                {rv_across_inputs_avx2, rv_across_channels_avx2},
+                                rv_gather_avx2,
+                                &rv_gridding_avx2};
 #endif
 
 #ifdef RV_HAVE_AVX512
@@ -35,8 +38,11 @@ static bool has_avx512(void)
     return has_avx2() && HAS("avx512bw") && HAS("avx512dq");
 }
 
-static const rv_kernels avx512 = {
-    "avx512", has_avx512, {rv_across_inputs_avx512, rv_across_channels_avx512}, rv_gather_avx2};
+static const rv_kernels avx512 = {"avx512",
+                                  has_avx512,
+                                  {rv_across_inputs_avx512, rv_across_channels_avx512},
+                                  rv_gather_avx2,
+                                  &rv_gridding_avx2};
 #endif
 
 #ifdef RV_HAVE_VNNI
@@ -45,8 +51,11 @@ static bool has_vnni(void)
     return has_avx512() && HAS("avx512vnni");
 }
 
-static const rv_kernels vnni = {
-    "vnni", has_vnni, {rv_across_inputs_vnni, rv_across_channels_vnni}, rv_gather_avx2};
+static const rv_kernels vnni = {"vnni",
+                                has_vnni,
+                                {rv_across_inputs_vnni, rv_across_channels_vnni},
+                                rv_gather_avx2,
+                                &rv_gridding_avx2};
 #endif
 
 #ifdef RV_HAVE_NEON
@@ -55,8 +64,11 @@ static bool has_dot_product(void)
     return HAS(HWCAP_ASIMDDP);
 }
 
-static const rv_kernels neon = {
-    "neon", has_dot_product, {rv_across_inputs_neon, rv_across_channels_neon}, rv_gather_c};
+static const rv_kernels neon = {"neon",
+                                has_dot_product,
+                                {rv_across_inputs_neon, rv_across_channels_neon},
+                                rv_gather_c,
+                                &rv_gridding_neon};
 #endif
 
 static bool always(void)
@@ -64,7 +76,8 @@ static bool always(void)
     return true;
 }
 
-const rv_kernels rv_kernels_c = {"c", always, {rv_multiply_c, rv_multiply_c}, rv_gather_c};
+const rv_kernels rv_kernels_c = {
+    "c", always, {rv_multiply_c, rv_multiply_c}, rv_gather_c, &rv_gridding_c};
 
 const rv_kernels *const rv_kernel_sets[] = {
 #ifdef RV_HAVE_VNNI

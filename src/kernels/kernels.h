@@ -4,6 +4,7 @@
 #define RV_KERNELS_KERNELS_H
 
 #include "base/error.h"
+#include "kernels/gridding.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -100,6 +101,8 @@ typedef struct {
 
     /* Scale, reorder, round and byte-swap. */
     void (*gather)(const rv_gather *job);
+
+    const rv_gridding *gridding;
 } rv_kernels;
 
 /* Fastest first, ending with plain C and then NULL. */

@@ -24,6 +24,8 @@ void rv_across_channels_vnni(const rv_multiply *job);
 void rv_across_inputs_neon(const rv_multiply *job);
 void rv_across_channels_neon(const rv_multiply *job);
 
+extern const rv_gridding rv_gridding_c, rv_gridding_avx2, rv_gridding_neon;
+
 /* Multiplies re + i im by a * conj(b). */
 RV_INLINE void rv_apply_gains(double *re, double *im, const double *a, const double *b)
 {

@@ -1,5 +1,6 @@
 /* The one file that the GPU compiler sees: the kernels, their launchers and the runtime calls. */
 #include "kernels/gpu/fft.cuh"
+#include "kernels/gpu/gridding.cuh"
 #include "kernels/gpu/integers.cuh"
 #include "kernels/gpu/output.cuh"
 
@@ -119,6 +120,9 @@ static rv_gpu_backend make_backend()
     b.gather = launch_gather;
     b.probe = [](void *stream, const rv_gpu_probe_args *args) {
         return launch(probe, 1, stream, args);
+    };
+    b.grid = [](void *stream, const rv_gpu_grid_args *args) {
+        return launch(spread, args->n_pieces, stream, args);
     };
     return b;
 }

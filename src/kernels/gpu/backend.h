@@ -5,6 +5,7 @@
 #define RV_KERNELS_GPU_BACKEND_H
 
 #include "kernels/count.h"
+#include "kernels/gridding.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -125,6 +126,14 @@ typedef struct {
     int *has_matrix_instruction;
 } rv_gpu_probe_args;
 
+typedef struct {
+    const rv_window *window;
+    const rv_uv_point *points;
+    const rv_uv_piece *pieces;
+    rv_patch *patches; /* one for each piece */
+    int n_pieces, plane;
+} rv_gpu_grid_args;
+
 /* NULL, or the runtime's words for what went wrong. */
 typedef const char *rv_gpu_fault;
 
@@ -155,6 +164,7 @@ typedef struct {
     rv_gpu_fault (*add)(void *stream, const rv_gpu_add_args *args);
     rv_gpu_fault (*gather)(void *stream, const rv_gpu_gather_args *args);
     rv_gpu_fault (*probe)(void *stream, const rv_gpu_probe_args *args);
+    rv_gpu_fault (*grid)(void *stream, const rv_gpu_grid_args *args);
 } rv_gpu_backend;
 
 const rv_gpu_backend *rv_gpu(void);
