@@ -40,3 +40,20 @@ json_t *rv_json_real(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
 }
+
+json_t *rv_json_command(char **command)
+{
+    enum { MAX_RECORDED_WORDS = 200 };
+    json_t *words = json_array();
+    for (int i = 0; command && command[i]; i++) {
+        int n_left = 0;
+        while (n_left <= MAX_RECORDED_WORDS / 2 && command[i + n_left])
+            n_left++;
+        /* A shell may have expanded a pattern to thousands of names; options are at the ends. */
+        if (i < MAX_RECORDED_WORDS / 2 || n_left <= MAX_RECORDED_WORDS / 2)
+            json_array_append_new(words, rv_json_text(command[i]));
+        else if (i == MAX_RECORDED_WORDS / 2)
+            json_array_append_new(words, json_string("..."));
+    }
+    return words;
+}

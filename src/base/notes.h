@@ -24,4 +24,7 @@ json_t *rv_json_text(const char *text);
 /* A JSON number, or null for NaN, which stands for "the data do not say". */
 json_t *rv_json_real(double value);
 
+/* An array of the words of a command, or of its first and last hundred. Accepts NULL. */
+json_t *rv_json_command(char **command);
+
 #endif

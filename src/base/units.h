@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum { RV_SECONDS, RV_HERTZ, RV_BYTES } rv_unit;
+typedef enum { RV_SECONDS, RV_HERTZ, RV_BYTES, RV_RADIANS } rv_unit;
 
 /* Parses a finite, non-negative number with a unit, such as "50ms" or "40 kHz", into the base
  * unit. Letter case is ignored. `what` names the option in the message. */

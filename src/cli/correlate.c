@@ -26,7 +26,9 @@ enum {
     SELECT_ANTENNAS,
     RAW,
     PRECISION,
-    PHASE_CENTRE,
+    FFT_SAMPLES,
+    PFB,
+    PFB_TAPS,
     DEVICE,
     KERNEL,
     MEMORY,
@@ -44,11 +46,9 @@ static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
     {"output", 'o', "OUT", 0, "A .uvh5 file, spead://HOST:PORT, or with --format a directory", 0},
     {"format", FORMAT, "mwax-fits|gpubox", 0, "The MWA's own FITS, with a metafits to match", 0},
-    {"raw", RAW, NULL, 0, "Plain sums of products: no scaling or metadata flags", 0},
+    {"raw", RAW, NULL, 0, "Plain sums of products: no scaling, corrections or flags", 0},
     {"precision", PRECISION, "single|double", 0, "Of UVH5 values; double holds raw sums exactly",
      0},
-    {"phase-centre", PHASE_CENTRE, "none", 0, "The output is always unphased", 0},
-    {"phase-center", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing output", 0},
     {"summary", SUMMARY, "FILE", 0, "Write the plan, losses and timing as JSON; - for stdout", 0},
     {NULL, 0, NULL, 0, "Resolution:", 2},
@@ -56,6 +56,10 @@ static const struct argp_option option_table[] = {
     {"spectra", SPECTRA, "N", 0, "The same, in spectra", 0},
     {"freq-res", 'f', "40kHz", 0, "Channel width (default: native)", 0},
     {"average", 'c', "N", 0, "The same, in channels averaged", 0},
+    {"pfb", PFB, NULL, 0, "MWAX: a polyphase filterbank, in place of the FFT", 0},
+    {"pfb-taps", PFB_TAPS, "FILE", 0, "The same, with these taps", 0},
+    {"fft-samples", FFT_SAMPLES, "N", 0, "MWAX, EDA2: the transform's length (default: up to 5 ms)",
+     0},
     {NULL, 0, NULL, 0, "Selection:", 3},
     {"start", START, "TIME", 0, "An offset (2s), ISO UTC, or gps:N", 0},
     {"start-timestamp", START_TIMESTAMP, "N", 0, "SPEAD: the same, in ADC samples", 0},
@@ -84,6 +88,15 @@ static error_t parse_selection(int key, char *text, rv_selection *selection)
     case SPECTRA: selection->spectra = cli_integer("--spectra", text, 1, INT64_MAX); break;
     case 'f': selection->freq_res_hz = cli_positive("--freq-res", text, RV_HERTZ); break;
     case 'c': selection->average = cli_integer("--average", text, 1, RV_MAX_CHANS); break;
+    case PFB:
+    case PFB_TAPS:
+        selection->uses_filterbank = true;
+        selection->taps_path = text ? text : selection->taps_path;
+        break;
+    case FFT_SAMPLES:
+        selection->fft_samples =
+            (int)cli_integer("--fft-samples", text, 2, (int64_t)2 * RV_MAX_CHANS);
+        break;
     case START: selection->start = cli_when("--start", text); break;
     case START_TIMESTAMP:
         selection->start_ticks = cli_integer("--start-timestamp", text, 0, (int64_t)1 << 56);
@@ -126,12 +139,6 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case FORMAT: options->format = text; break;
     case RAW: options->raw = true; break;
     case PRECISION: options->is_double = cli_choice("--precision", text, precisions); break;
-    case PHASE_CENTRE:
-        if (strcasecmp(text, "none") != 0)
-            cli_usage_error("--phase-centre '%s': revis writes unphased data. Give 'none', and "
-                            "phase the output with pyuvdata or Birli.",
-                            text);
-        break;
     case OVERWRITE: options->overwrite = true; break;
     case SUMMARY: args->summary = text; break;
     case DEVICE: options->device = text; break;
@@ -143,7 +150,10 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case SPLIT: options->split_s = cli_positive("--split", text, RV_SECONDS); break;
     case INTERFACE: options->source.interface = text; break;
     case TTL: options->ttl = (int)cli_integer("--ttl", text, 1, 255); break;
-    case ARGP_KEY_INIT: state->child_inputs[0] = &args->source; break;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &args->source;
+        state->child_inputs[1] = &options->corrections;
+        break;
     case ARGP_KEY_SUCCESS:
         if (!options->output || !*options->output)
             cli_usage_error("no output. Name one, for example -o out.uvh5.");
@@ -156,30 +166,52 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
+static rv_label count_label(const json_t *plan, const char *key)
+{
+    rv_label label;
+    snprintf(label.text, sizeof label.text, "%.0f", cli_number(plan, key));
+    return label;
+}
+
+static const char *phasing_of(const json_t *plan)
+{
+    return json_is_object(json_object_get(plan, "phase_centre")) ? "phased" : "unphased";
+}
+
 static void print_plan(FILE *stream, const json_t *plan)
 {
+    bool ends = json_is_number(json_object_get(plan, "duration_s"));
     fprintf(stream, "input       %s, %s, %s from %s\n", cli_string(plan, "input_format"),
-            cli_quantity(plan, "input_bytes", RV_BYTES).text,
-            cli_quantity(plan, "duration_s", RV_SECONDS).text, cli_string(plan, "start_utc"));
+            ends ? cli_quantity(plan, "input_bytes", RV_BYTES).text : "live",
+            ends ? cli_quantity(plan, "duration_s", RV_SECONDS).text : "until it ends,",
+            cli_string(plan, "start_utc"));
     fprintf(stream, "antennas    %.0f (%.0f inputs)\n", cli_number(plan, "n_antennas"),
             cli_number(plan, "n_inputs"));
     fprintf(stream, "channels    %.0f of %s; bands: %zu\n", cli_number(plan, "n_channels"),
             cli_quantity(plan, "freq_res_hz", RV_HERTZ).text,
             json_array_size(json_object_get(plan, "band_ids")));
-    fprintf(stream, "times       %.0f of %s (%.0f spectra each)\n",
-            cli_number(plan, "n_integrations"), cli_quantity(plan, "time_res_s", RV_SECONDS).text,
-            cli_number(plan, "n_spectra"));
-    fprintf(stream, "values      %s, unphased and uncorrected\n",
-            json_is_true(json_object_get(plan, "raw")) ? "raw sums" : "normalised");
-    fprintf(stream, "work        %.0f units; threads: %.0f; kernel: %s; memory: at most %s\n",
-            cli_number(plan, "n_work_units"), cli_number(plan, "n_threads"),
-            cli_string(plan, "kernel"), cli_quantity(plan, "memory_bytes", RV_BYTES).text);
-    fprintf(stream, "output      %s, %s\n", cli_string(plan, "output_format"),
-            cli_quantity(plan, "output_bytes", RV_BYTES).text);
+    fprintf(stream, "times       %s of %s (%.0f spectra each)\n",
+            ends ? count_label(plan, "n_integrations").text : "any number",
+            cli_quantity(plan, "time_res_s", RV_SECONDS).text, cli_number(plan, "n_spectra"));
+    fprintf(stream, "values      %s, %s\n",
+            json_is_true(json_object_get(plan, "raw")) ? "raw sums" : "normalised",
+            phasing_of(plan));
+    char corrections[256] = "";
     size_t i;
-    json_t *path;
-    json_array_foreach(json_object_get(plan, "outputs"), i, path)
-        fprintf(stream, "            %s\n", json_string_value(path));
+    json_t *item;
+    json_array_foreach(json_object_get(plan, "corrections"), i, item)
+        rv_append(corrections, sizeof corrections, "%s%s", i ? ", " : "", json_string_value(item));
+    fprintf(stream, "corrections %s\n", *corrections ? corrections : "none");
+    fprintf(stream, "work        %s units; threads: %.0f; kernel: %s; memory: at most %s\n",
+            ends ? count_label(plan, "n_work_units").text : "any number of",
+            cli_number(plan, "n_threads"), cli_string(plan, "kernel"),
+            cli_quantity(plan, "memory_bytes", RV_BYTES).text);
+    fprintf(stream, "output      %s%s%s\n", cli_string(plan, "output_format"),
+            cli_number(plan, "output_bytes") > 0 ? ", " : "",
+            cli_number(plan, "output_bytes") > 0 ? cli_quantity(plan, "output_bytes", RV_BYTES).text
+                                                 : "");
+    json_array_foreach(json_object_get(plan, "outputs"), i, item)
+        fprintf(stream, "            %s\n", json_string_value(item));
 }
 
 /* Puts what came in place of the open-ended plan. */
@@ -218,10 +250,17 @@ static rv_status correlate(rv_plan *plan, json_t *summary, rv_notes *notes, doub
     json_object_update_new(summary, json_pack("{so sf sf sI}", "losses", losses, "wall_s", wall_s,
                                               "cpu_s", rv_host_cpu_s(), "peak_memory_bytes",
                                               (json_int_t)rv_host_peak_bytes()));
-    cli_say("wrote %s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, unphased.",
-            plan->options->output, wall_s, cli_number(summary, "n_integrations"),
-            cli_quantity(summary, "time_res_s", RV_SECONDS).text, cli_number(summary, "n_channels"),
-            cli_quantity(summary, "freq_res_hz", RV_HERTZ).text, cli_number(summary, "n_antennas"));
+    const json_t *outputs = json_object_get(summary, "outputs");
+    bool in_pieces = live && json_array_size(outputs) > 0;
+    if (plan->axes.n_integrations > 0)
+        cli_say("wrote %s%s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, %s.",
+                in_pieces ? json_string_value(json_array_get(outputs, 0)) : plan->options->output,
+                in_pieces && json_array_size(outputs) > 1 ? " and the pieces after it" : "", wall_s,
+                cli_number(summary, "n_integrations"),
+                cli_quantity(summary, "time_res_s", RV_SECONDS).text,
+                cli_number(summary, "n_channels"),
+                cli_quantity(summary, "freq_res_hz", RV_HERTZ).text,
+                cli_number(summary, "n_antennas"), phasing_of(summary));
     return RV_OK;
 }
 
@@ -267,18 +306,6 @@ static rv_status open_summary(rv_outfile **file, const char *path, const rv_plan
     return rv_outfile_open(file, path, plan->output.overwrite, err);
 }
 
-static rv_status write_summary(rv_outfile *file, const json_t *summary, rv_error *err)
-{
-    char *text = cli_json_text(summary);
-    rv_status st = text ? RV_OK : rv_out_of_memory(err);
-    if (text && !file)
-        fputs(text, stdout);
-    else if (text && (st = rv_outfile_write(file, text, strlen(text), 0, err)) == RV_OK)
-        st = rv_outfile_commit(&file, 1, err);
-    free(text);
-    return st;
-}
-
 static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes, double start_s,
                           rv_error *err)
 {
@@ -292,7 +319,7 @@ static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes,
     if (st == RV_OK && args->summary) {
         json_object_set(summary, "notes", notes->kept);
         json_object_set_new(summary, "dry_run", json_boolean(args->dry_run));
-        st = write_summary(file, summary, err);
+        st = cli_write_summary(file, summary, err);
     }
     rv_outfile_free(file);
     json_decref(summary);
@@ -301,8 +328,10 @@ static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes,
 
 rv_status cli_correlate(const cli_call *call, rv_error *err)
 {
-    static const struct argp_child children[] = {
-        {&cli_source_argp, 0, "Input:", 4}, {&cli_common_argp, 0, NULL, -1}, {0}};
+    static const struct argp_child children[] = {{&cli_source_argp, 0, "Input:", 4},
+                                                 {&cli_corrections_argp, 0, "Corrections:", 4},
+                                                 {&cli_common_argp, 0, NULL, -1},
+                                                 {0}};
     static const struct argp argp = {
         option_table, parse, "INPUT... -o OUT",
         "Correlate MWA, VDIF or MeerKAT voltages.\v"

@@ -49,7 +49,8 @@ static const struct argp_option option_table[] = {
     {"size", SIZE, "N", 0, "Pixels on a side, an even number (default: from the baselines)", 0},
     {"scale", SCALE, "1arcmin", 0, "Of a pixel (default: a third of the finest fringe)", 0},
     {"weight", WEIGHT, "natural|uniform|robust", 0, "Default: natural", 0},
-    {"robust", ROBUST, "R", 0, "Briggs's, from -2 (near uniform) to 2 (near natural); default 0", 0},
+    {"robust", ROBUST, "R", 0, "Briggs's, from -2 (near uniform) to 2 (near natural); default 0",
+     0},
     {"accuracy", ACCURACY, "1e-4", 0, "Relative to a direct sum, from 1e-6 to 0.1", 0},
     {"time-res", 't', "8s", 0, "An image for each interval this long (default: one for all)", 0},
     {"freq-res", 'f', "1.28MHz", 0, "An image for each band this wide (default: one for all)", 0},
@@ -213,10 +214,10 @@ static rv_status run(const arguments *args, rv_inputs *inputs, json_t *summary, 
         RV_TRY(rv_outfile_open(file, path, options->overwrite, err));
     RV_TRY((options->model ? rv_predict : rv_image)(summary, inputs, options, notes, err));
     cli_progress_end();
-    json_object_update_new(summary, json_pack("{sf sf sI sO?}", "wall_s", rv_wall_s() - start_s,
-                                              "cpu_s", rv_host_cpu_s(), "peak_memory_bytes",
-                                              (json_int_t)rv_host_peak_bytes(), "notes",
-                                              notes->kept));
+    json_object_update_new(summary,
+                           json_pack("{sf sf sI sO?}", "wall_s", rv_wall_s() - start_s, "cpu_s",
+                                     rv_host_cpu_s(), "peak_memory_bytes",
+                                     (json_int_t)rv_host_peak_bytes(), "notes", notes->kept));
     say_outcome(options, summary);
     return args->summary ? cli_write_summary(*file, summary, err) : RV_OK;
 }
@@ -238,8 +239,8 @@ rv_status cli_image(const cli_call *call, rv_error *err)
     json_t *summary = json_object();
     rv_status st = cli_find_inputs(&args.source, &inputs, err);
     if (st == RV_OK)
-        st = summary ? run(&args, &inputs, summary, &file, call->notes, err)
-                     : rv_out_of_memory(err);
+        st =
+            summary ? run(&args, &inputs, summary, &file, call->notes, err) : rv_out_of_memory(err);
     rv_outfile_free(file);
     json_decref(summary);
     rv_inputs_free(&inputs);

@@ -3,6 +3,7 @@
 #define RV_CLI_PRINT_H
 
 #include "base/notes.h"
+#include "base/outfile.h"
 #include "base/units.h"
 
 typedef enum { CLI_QUIET, CLI_NORMAL, CLI_VERBOSE } cli_volume;
@@ -33,6 +34,9 @@ bool cli_watch_packets(const json_t *counts);
 
 /* A new text: indented JSON and a newline. NULL without memory. */
 char *cli_json_text(const json_t *value);
+
+/* Writes that text and commits the file, or prints it if `file` is NULL. */
+rv_status cli_write_summary(rv_outfile *file, const json_t *summary, rv_error *err);
 
 /* Members of an object. An absent or null one is NaN, "unknown" or "unknown". */
 double cli_number(const json_t *object, const char *key);

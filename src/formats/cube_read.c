@@ -43,8 +43,8 @@ static rv_status read_projection(rv_model *model, rv_error *err)
 {
     static const char *const slants[] = {"CROTA2", "PC1_2", "PC2_1", "PV2_1", "PV2_2"};
     if (!text_is(model, "CTYPE", 1, "RA---SIN", false) ||
-        !text_is(model, "CTYPE", 2, "DEC--SIN", false) || !text_is(model, "CUNIT", 1, "deg", true) ||
-        !text_is(model, "CUNIT", 2, "deg", true))
+        !text_is(model, "CTYPE", 2, "DEC--SIN", false) ||
+        !text_is(model, "CUNIT", 1, "deg", true) || !text_is(model, "CUNIT", 2, "deg", true))
         return refuse(model, "its first axes are not RA---SIN and DEC--SIN, in degrees", err);
     bool is_upright = real_or(model, "LONPOLE", 0, 180) == 180;
     for (int i = 0; i < RV_COUNT(slants); i++)
@@ -91,8 +91,8 @@ static rv_status read_further_axes(rv_model *model, int n_axes, const long *leng
         if (length == 1)
             continue;
         double step_hz = real_or(model, "CDELT", axis, NAN);
-        model->first_hz = real_or(model, "CRVAL", axis, NAN) +
-                          (1 - real_or(model, "CRPIX", axis, NAN)) * step_hz;
+        model->first_hz =
+            real_or(model, "CRVAL", axis, NAN) + (1 - real_or(model, "CRPIX", axis, NAN)) * step_hz;
         if (model->n_planes > 1 || length < 1 || length > INT32_MAX ||
             !text_is(model, "CTYPE", axis, "FREQ", false) ||
             !text_is(model, "CUNIT", axis, "Hz", true) || !isfinite(model->first_hz) ||
@@ -143,8 +143,8 @@ rv_status rv_model_read(rv_model *model, int plane, float *image, rv_error *err)
         float *row = image + (model->corner[1] + j) * model->size + model->corner[0];
         float blank = NAN;
         int any_blank;
-        fits_read_img(model->fits.file, TFLOAT, (plane * height + j) * width + 1, width, &blank, row,
-                      &any_blank, &model->fits.status);
+        fits_read_img(model->fits.file, TFLOAT, (plane * height + j) * width + 1, width, &blank,
+                      row, &any_blank, &model->fits.status);
         for (long i = 0; i < width; i++)
             row[i] = isfinite(row[i]) ? row[i] : 0;
     }

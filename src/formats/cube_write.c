@@ -87,8 +87,9 @@ static void set_keys(rv_fits *fits, const rv_cube *cube)
     rv_fits_set_real(fits, "BMAJ", cube->beam.major_rad * ERFA_DR2D, "[deg]");
     rv_fits_set_real(fits, "BMIN", cube->beam.minor_rad * ERFA_DR2D, "[deg]");
     rv_fits_set_real(fits, "BPA", cube->beam.angle_rad * ERFA_DR2D, "[deg]");
-    set_axis(fits, 1,
-             (axis){"RA---SIN", "deg", middle, eraAnp(shape->centre.ra_rad) * ERFA_DR2D, -scale_deg});
+    set_axis(
+        fits, 1,
+        (axis){"RA---SIN", "deg", middle, eraAnp(shape->centre.ra_rad) * ERFA_DR2D, -scale_deg});
     set_axis(fits, 2,
              (axis){"DEC--SIN", "deg", middle, shape->centre.dec_rad * ERFA_DR2D, scale_deg});
     rv_fits_set_real(fits, "LONPOLE", 180, NULL); /* the default differs at the north pole */
@@ -153,7 +154,8 @@ rv_status rv_cube_write(rv_cube *cube, int interval, int band, const float *imag
         for (size_t i = 0; i < n; i++)
             words[i] = __builtin_bswap32(words[i]);
         st = rv_outfile_write(cube->file, words, n * sizeof *words,
-                              offset_of(cube, interval, band) + (int64_t)(done * sizeof *words), err);
+                              offset_of(cube, interval, band) + (int64_t)(done * sizeof *words),
+                              err);
     }
     free(words);
     return st;

@@ -11,6 +11,7 @@
 #include "formats/uvh5/uvh5.h"
 #include "formats/vdif/vdif.h"
 
+#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -127,4 +128,17 @@ rv_status rv_table_open(rv_table **out, const char *path, rv_error *err)
                        "%s: it is neither UVH5 nor UVFITS. Give the output of 'revis correlate'.",
                        path);
     return format->open_table(out, path, err);
+}
+
+rv_status rv_table_copy_open(rv_table_copy **out, const rv_table *table, rv_outfile *file,
+                             const json_t *record, rv_error *err)
+{
+    const rv_output_format *named;
+    *out = NULL;
+    if (rv_output_format_find(&named, NULL, file->path, err) != RV_OK ||
+        strcmp(named->name, table->format) != 0)
+        return rv_fail(err, RV_USAGE,
+                       "%s: the model is written as a copy of %s. End its name with .%s.",
+                       file->path, table->path, table->format);
+    return rv_uvh5_copy_open(out, table, file, record, err);
 }

@@ -198,11 +198,16 @@ void rv_batch_values(const rv_batch *b, float *out)
 
 void rv_batch_free(rv_batch *b)
 {
-    void *held[] = {b->given,          b->sorted,
-                    b->tiles,          b->order,
-                    b->spare,          b->starts,
-                    b->reaching,       b->current.pieces,
-                    b->current.tile_columns, b->current.row_starts,
+    void *held[] = {b->given,
+                    b->sorted,
+                    b->tiles,
+                    b->order,
+                    b->spare,
+                    b->starts,
+                    b->reaching,
+                    b->current.pieces,
+                    b->current.tile_columns,
+                    b->current.row_starts,
                     b->current.patches};
     for (int i = 0; i < RV_COUNT(held); i++)
         free(held[i]);

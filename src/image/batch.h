@@ -30,10 +30,10 @@ typedef struct {
     int first_plane, end_plane;
 
     rv_uv_point *given, *sorted;
-    uint32_t *tiles;          /* of each given point; the top bit says that it was conjugated */
-    uint32_t *order, *spare;  /* sorted[i] came from given[order[i]] */
-    uint32_t *starts;         /* of each tile's points, and the end */
-    rv_uv_piece *reaching;    /* each tile's points that reached the last plane */
+    uint32_t *tiles;         /* of each given point; the top bit says that it was conjugated */
+    uint32_t *order, *spare; /* sorted[i] came from given[order[i]] */
+    uint32_t *starts;        /* of each tile's points, and the end */
+    rv_uv_piece *reaching;   /* each tile's points that reached the last plane */
     rv_uv_plane current;
 } rv_batch;
 

@@ -128,8 +128,7 @@ static rv_status add_channels(rv_dataset *d, rv_dataset_file *file, rv_error *er
 static void see_time(rv_dataset *d, double jd)
 {
     double after_s = (jd - d->jds.low) * ERFA_DAYSEC;
-    if (isfinite(after_s) && fabs(after_s) > same_time_s &&
-        (after_s < d->step_s || d->step_s == 0))
+    if (isfinite(after_s) && fabs(after_s) > same_time_s && (after_s < d->step_s || d->step_s == 0))
         d->step_s = fabs(after_s);
     widen(&d->jds, jd);
 }
@@ -205,12 +204,11 @@ void rv_dataset_record(const rv_dataset *d, const rv_image_options *options, jso
     json_t *paths = json_array();
     for (size_t i = 0; i < RV_MIN(d->n_files, (size_t)MAX_RECORDED_INPUTS); i++)
         json_array_append_new(paths, rv_json_text(d->files[i].path));
-    json_object_update_new(record, json_pack("{ss ss so so sI s{sf sf}}", "program", "revis",
-                                             "version", RV_VERSION, "command",
-                                             rv_json_command(options->command), "inputs", paths,
-                                             "n_input_files", (json_int_t)d->n_files,
-                                             "phase_centre", "ra_deg", d->centre.ra_rad * ERFA_DR2D,
-                                             "dec_deg", d->centre.dec_rad * ERFA_DR2D));
+    json_object_update_new(
+        record, json_pack("{ss ss so so sI s{sf sf}}", "program", "revis", "version", RV_VERSION,
+                          "command", rv_json_command(options->command), "inputs", paths,
+                          "n_input_files", (json_int_t)d->n_files, "phase_centre", "ra_deg",
+                          d->centre.ra_rad * ERFA_DR2D, "dec_deg", d->centre.dec_rad * ERFA_DR2D));
 }
 
 void rv_dataset_free(rv_dataset *d)

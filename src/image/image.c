@@ -268,11 +268,10 @@ static rv_status run(imaging *job, json_t *summary, const rv_inputs *inputs, rv_
     RV_TRY(commit(job, err));
 
     json_object_update_new(
-        summary,
-        json_pack("{sI sI sI sO? sO}", "n_visibilities", (json_int_t)job->counts.n_used,
-                  "n_flagged", (json_int_t)job->counts.n_flagged, "n_too_long",
-                  (json_int_t)job->counts.n_too_long, "peak",
-                  json_object_get(job->brightest, "peak"), "images", job->listed));
+        summary, json_pack("{sI sI sI sO? sO}", "n_visibilities", (json_int_t)job->counts.n_used,
+                           "n_flagged", (json_int_t)job->counts.n_flagged, "n_too_long",
+                           (json_int_t)job->counts.n_too_long, "peak",
+                           json_object_get(job->brightest, "peak"), "images", job->listed));
     return RV_OK;
 }
 

@@ -57,9 +57,8 @@ static void shade_pixels(uint8_t *shades, const float *image, size_t size, size_
         for (size_t column = 0; column < size * zoom; column++) {
             float value = image[(size - 1 - row / zoom) * size + column / zoom];
             float level = (asinhf(value / s.knee) - s.low) / (s.high - s.low);
-            *shades++ = isnan(value)
-                            ? BLANK
-                            : (uint8_t)lrintf(fminf(fmaxf(level, 0), 1) * (N_SHADES - 1));
+            *shades++ =
+                isnan(value) ? BLANK : (uint8_t)lrintf(fminf(fmaxf(level, 0), 1) * (N_SHADES - 1));
         }
     }
 }

@@ -73,8 +73,8 @@ static rv_status write_part(prediction *job, part p, rv_error *err)
                     *sample++ = is_parallel(t->products[i])
                                     ? (rv_sample){value[0], row->is_auto ? 0 : value[1], 0}
                                     : (rv_sample){0};
-        RV_TRY(job->copy->write(job->copy, first, n_rows, p.first_chan, p.n_chans, job->samples,
-                                err));
+        RV_TRY(
+            job->copy->write(job->copy, first, n_rows, p.first_chan, p.n_chans, job->samples, err));
     }
     return RV_OK;
 }
@@ -86,8 +86,8 @@ static rv_status predict_channels(prediction *job, int first_chan, int n_chans, 
         part p = {first, RV_MIN(first + step, n_rows), first_chan, n_chans};
         RV_TRY(add_part(job, p, err));
         job->n_done += (double)job->gridder.batch.count;
-        RV_TRY(
-            rv_gridder_degrid(&job->gridder, job->values, job->n_done / job->dataset.n_values, err));
+        RV_TRY(rv_gridder_degrid(&job->gridder, job->values, job->n_done / job->dataset.n_values,
+                                 err));
         RV_TRY(write_part(job, p, err));
     }
     return RV_OK;
@@ -132,7 +132,8 @@ static rv_status prepare(prediction *job, const rv_image_options *options, rv_no
     size_t image_bytes = (size_t)model->size * (size_t)model->size * sizeof(float);
     size_t sample_bytes = sizeof(rv_sample) * ROWS_AT_ONCE * CHANS_AT_ONCE * RV_VIS_PRODUCTS;
     RV_TRY(rv_gridder_open(&job->gridder, options, d->n_values,
-                           (double)(model->fits.size + image_bytes + 2 * sample_bytes), notes, err));
+                           (double)(model->fits.size + image_bytes + 2 * sample_bytes), notes,
+                           err));
     job->image = malloc(image_bytes);
     job->values = calloc(job->gridder.batch.room, 2 * sizeof *job->values);
     job->samples = malloc(sample_bytes);

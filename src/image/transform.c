@@ -31,10 +31,10 @@ struct rv_transform {
     size_t half, side, stride, n_bands;
     fftwf_plan fft;
 
-    double *depths;     /* [|y|][|x|] */
-    float *corrections; /* likewise */
-    double *tapers;     /* [|x|] */
-    float *pixels;      /* tapered */
+    double *depths;      /* [|y|][|x|] */
+    float *corrections;  /* likewise */
+    double *tapers;      /* [|x|] */
+    float *pixels;       /* tapered */
     crossing *crossings; /* [band][occupied strip] */
     cell *scratch;
 
@@ -102,7 +102,12 @@ rv_status rv_transform_new(rv_transform **out, const rv_uv_plan *plan, const rv_
     if (!t)
         return rv_out_of_memory(err);
     size_t half = (size_t)plan->size / 2, side = (size_t)plan->side;
-    *t = (rv_transform){plan, kernels, n_threads, half, side, .stride = side + PADDING,
+    *t = (rv_transform){plan,
+                        kernels,
+                        n_threads,
+                        half,
+                        side,
+                        .stride = side + PADDING,
                         .n_bands = band_count(plan)};
     t->depths = rv_buffer_new((half + 1) * (half + 1) * sizeof *t->depths);
     t->corrections = rv_buffer_new((half + 1) * (half + 1) * sizeof *t->corrections);
@@ -240,7 +245,8 @@ static void band_to_image(void *context, int worker, size_t band)
             memcpy(b.in + (size_t)t->strips[i] * STRIP, from[i].slots[s], sizeof from->slots[s]);
         transform_row(t, b.in, b.out);
         t->kernels->add_plane(pixels, (float *)(b.out + t->side - half), b.cosines, b.sines, half);
-        t->kernels->add_plane(pixels + half, (float *)b.out, b.cosines + half, b.sines + half, half);
+        t->kernels->add_plane(pixels + half, (float *)b.out, b.cosines + half, b.sines + half,
+                              half);
     }
 }
 

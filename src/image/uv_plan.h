@@ -23,7 +23,7 @@ typedef struct {
     size_t batch_points;
     rv_window window;
     double beta;
-    double middle;         /* of the range of n - 1. A depth is n - 1 less this */
+    double middle;                /* of the range of n - 1. A depth is n - 1 less this */
     double planes_per_wavelength; /* plane j lies at w = (j - support / 2) / this */
 } rv_uv_plan;
 

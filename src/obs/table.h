@@ -43,9 +43,27 @@ struct rv_table {
     double *freqs_hz, *widths_hz;  /* of each channel */
     int products[RV_VIS_PRODUCTS]; /* AIPS's codes: 1 I; -1 RR, -2 LL; -5 XX, -6 YY, -7 XY ... */
 
+    /* The shape in which samples are stored together, and so are best read; 0 for whole rows. */
+    int64_t chunk_rows;
+    int chunk_chans;
+
     rv_direction centre; /* NaN unless every row is phased to this one fixed direction */
     bool is_fk5;         /* of J2000, rather than ICRS */
     bool is_jansky;
+};
+
+typedef struct rv_table_copy rv_table_copy;
+
+/* A new file that is a table's own but for its values, all of which must be written. */
+struct rv_table_copy {
+    /* As read_samples(). Their weights are not used. */
+    rv_status (*write)(rv_table_copy *copy, int64_t first_row, size_t n_rows, int first_chan,
+                       int n_chans, const rv_sample *samples, rv_error *err);
+
+    /* Leaves the file ready to be committed. */
+    rv_status (*finish)(rv_table_copy *copy, rv_error *err);
+
+    void (*free)(rv_table_copy *copy);
 };
 
 #endif

@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     rv_when when;
     double value, ra, dec;
     int64_t number;
-    for (rv_unit unit = RV_SECONDS; unit <= RV_BYTES; unit++)
+    for (rv_unit unit = RV_SECONDS; unit <= RV_RADIANS; unit++)
         if (rv_parse_quantity("", text, unit, &value, &err) == RV_OK)
             assert(isfinite(value) && value >= 0 && *rv_quantity_label(value, unit).text != '?');
     if (rv_parse_integer("", text, -5, 5000, &number, &err) == RV_OK)

@@ -2,7 +2,6 @@
 #include "formats/uvh5/table.h"
 
 #include "base/text.h"
-#include "formats/uvh5/file.h"
 
 #include <errno.h>
 #include <stdlib.h>
