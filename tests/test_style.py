@@ -27,6 +27,7 @@ LIBRARIES = [
     "libpcap",
     "liblzf",
     "libpng",
+    "zlib",
     "openblas",
 ]
 X86_SETS = ["-DRV_HAVE_AVX2", "-DRV_HAVE_AVX512", "-DRV_HAVE_VNNI"]

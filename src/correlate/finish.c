@@ -1,5 +1,6 @@
 #include "correlate/finish.h"
 
+#include "base/arith.h"
 #include "correlate/van_vleck.h"
 #include "pipeline/delays.h"
 

@@ -214,6 +214,8 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                     .overwrite = options->overwrite,
                     .inputs = inputs,
                     .provenance = plan->provenance,
+                    .cables_corrected = plan->corrections.on[RV_CABLE_DELAYS],
+                    .passband_corrected = plan->corrections.on[RV_PASSBAND],
                     .centre = plan->corrections.is_phased ? &plan->corrections.centre : NULL,
                     .interface = options->source.interface,
                     .ttl = options->ttl};
