@@ -27,7 +27,7 @@ static rv_status fit_memory(rv_gridder *g, const rv_image_options *options, doub
         options->memory_bytes > 0 ? options->memory_bytes : 0.9 * (double)rv_host_memory_bytes();
     for (g->n_threads = options->n_threads ? options->n_threads : rv_host_cores(); g->n_threads > 0;
          g->n_threads--) {
-        g->memory_bytes = other_bytes + rv_transform_bytes(&g->plan, g->n_threads);
+        g->memory_bytes = other_bytes + rv_fourier_bytes(&g->plan, g->n_threads);
         if (g->memory_bytes <= limit)
             return RV_OK;
     }
@@ -89,8 +89,7 @@ rv_status rv_gridder_open(rv_gridder *g, const rv_image_options *options, double
     if (!g->shares)
         return rv_out_of_memory(err);
     RV_TRY(settle_device(g, to_image, notes, err));
-    return rv_transform_new(&g->transform, &g->plan, g->kernels->gridding, g->n_threads, to_image,
-                            err);
+    return rv_fourier_new(&g->fourier, &g->plan, g->kernels->gridding, g->n_threads, to_image, err);
 }
 
 /* Cuts the plane's pieces into shares of equal work, by their running sum. */
@@ -137,12 +136,12 @@ static rv_status grid_plane(rv_gridder *g, const rv_uv_plane *plane, rv_error *e
                                 plane->patches, err));
     else
         RV_TRY(rv_share(g->n_threads, deal_shares(g), grid_share, g, err));
-    return rv_transform_add_plane(g->transform, plane, err);
+    return rv_fourier_add_plane(g->fourier, plane, err);
 }
 
 static rv_status degrid_plane(rv_gridder *g, const rv_uv_plane *plane, rv_error *err)
 {
-    RV_TRY(rv_transform_fill_plane(g->transform, plane, err));
+    RV_TRY(rv_fourier_fill_plane(g->fourier, plane, err));
     return rv_share(g->n_threads, deal_shares(g), degrid_share, g, err);
 }
 
@@ -171,7 +170,7 @@ rv_status rv_gridder_grid(rv_gridder *g, float *image, double done, rv_error *er
     if (g->spreader.stream)
         RV_TRY(rv_spreader_load(&g->spreader, g->batch.sorted, g->batch.count, err));
     RV_TRY(walk_planes(g, grid_plane, done, err));
-    rv_transform_collect(g->transform, image);
+    rv_fourier_collect(g->fourier, image);
     g->batch.count = 0;
     return RV_OK;
 }
@@ -198,7 +197,7 @@ json_t *rv_gridder_json(const rv_gridder *g)
 void rv_gridder_close(rv_gridder *g)
 {
     rv_spreader_close(&g->spreader);
-    rv_transform_free(g->transform);
+    rv_fourier_free(g->fourier);
     rv_batch_free(&g->batch);
     free(g->shares);
 }

@@ -2,8 +2,8 @@
 #ifndef RV_IMAGE_GRIDDER_H
 #define RV_IMAGE_GRIDDER_H
 
+#include "image/fourier.h"
 #include "image/image.h"
-#include "image/transform.h"
 #include "kernels/gpu/devices.h"
 #include "kernels/gpu/spreader.h"
 #include "kernels/kernels.h"
@@ -19,7 +19,7 @@ typedef struct {
     double done; /* the fraction of the job, at the last batch */
 
     rv_batch batch; /* add to it, and then grid or degrid */
-    rv_transform *transform;
+    rv_fourier *fourier;
     rv_spreader spreader;
     uint32_t *shares; /* the piece at which each share of the work starts */
 } rv_gridder;
@@ -31,7 +31,7 @@ rv_status rv_gridder_open(rv_gridder *g, const rv_image_options *options, double
 
 /* These empty the batch, while the job's progress moves on to `done`. The first adds the sum of
  * Re(V exp(-2 pi i (u l + v m + w (n - 1)))) to each pixel. The second gives complex values of the
- * model that the transform holds, for points that were added with the value 1. */
+ * model that `fourier` holds, for points that were added with the value 1. */
 rv_status rv_gridder_grid(rv_gridder *g, float *image, double done, rv_error *err);
 rv_status rv_gridder_degrid(rv_gridder *g, float *values, double done, rv_error *err);
 

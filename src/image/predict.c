@@ -103,7 +103,7 @@ static rv_status predict_all(prediction *job, rv_error *err)
             n++;
         if (plane != loaded) {
             RV_TRY(rv_model_read(&job->model, loaded = plane, job->image, err));
-            rv_transform_set_model(job->gridder.transform, job->image);
+            rv_fourier_set_model(job->gridder.fourier, job->image);
         }
         RV_TRY(predict_channels(job, first, n, err));
     }

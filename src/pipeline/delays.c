@@ -2,6 +2,7 @@
 
 #include <complex.h>
 #include <math.h>
+#include <stddef.h>
 
 rv_delay_model rv_delay_model_of(const rv_corrections *c)
 {

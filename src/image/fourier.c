@@ -2,7 +2,7 @@
  * along v; only the outputs that the image needs are kept, and empty strips are passed over. Then
  * a band of the image's rows is transformed along u. Rows y and -y share their w-screen, so they
  * lie side by side, in slots 2 y and 2 y + 1. */
-#include "image/transform.h"
+#include "image/fourier.h"
 
 #include "base/arith.h"
 #include "base/memory.h"
@@ -24,7 +24,7 @@ typedef struct {
     cell slots[BAND][STRIP];
 } crossing;
 
-struct rv_transform {
+struct rv_fourier {
     const rv_uv_plan *plan;
     const rv_gridding *kernels;
     int n_threads;
@@ -59,7 +59,7 @@ static size_t band_count(const rv_uv_plan *plan)
     return (size_t)rv_ceil_div(plan->size + 2, BAND);
 }
 
-double rv_transform_bytes(const rv_uv_plan *plan, int n_threads)
+double rv_fourier_bytes(const rv_uv_plan *plan, int n_threads)
 {
     size_t size = (size_t)plan->size, n_strips = (size_t)plan->side / STRIP;
     return (double)((size / 2 + 1) * (size / 2 + 1) * (sizeof(double) + sizeof(float)) +
@@ -67,21 +67,21 @@ double rv_transform_bytes(const rv_uv_plan *plan, int n_threads)
                     (size_t)n_threads * scratch_cells(plan) * sizeof(cell));
 }
 
-static bench bench_of(const rv_transform *t, int worker)
+static bench bench_of(const rv_fourier *t, int worker)
 {
     cell *in = t->scratch + (size_t)worker * scratch_cells(t->plan);
     float *screen = (float *)(in + t->stride * 2 * STRIP);
     return (bench){in, in + STRIP * t->stride, screen, screen + t->stride};
 }
 
-static void transform_row(const rv_transform *t, cell *in, cell *out)
+static void transform_row(const rv_fourier *t, cell *in, cell *out)
 {
     fftwf_execute_dft(t->fft, (fftwf_complex *)in, (fftwf_complex *)out);
 }
 
 static void tabulate_row(void *context, int worker, size_t y)
 {
-    rv_transform *t = context;
+    rv_fourier *t = context;
     const rv_uv_plan *plan = t->plan;
     (void)worker;
     for (size_t x = 0; x <= y; x++) {
@@ -95,20 +95,20 @@ static void tabulate_row(void *context, int worker, size_t y)
     }
 }
 
-rv_status rv_transform_new(rv_transform **out, const rv_uv_plan *plan, const rv_gridding *kernels,
-                           int n_threads, bool to_image, rv_error *err)
+rv_status rv_fourier_new(rv_fourier **out, const rv_uv_plan *plan, const rv_gridding *kernels,
+                         int n_threads, bool to_image, rv_error *err)
 {
-    rv_transform *t = *out = malloc(sizeof *t);
+    rv_fourier *t = *out = malloc(sizeof *t);
     if (!t)
         return rv_out_of_memory(err);
     size_t half = (size_t)plan->size / 2, side = (size_t)plan->side;
-    *t = (rv_transform){plan,
-                        kernels,
-                        n_threads,
-                        half,
-                        side,
-                        .stride = side + PADDING,
-                        .n_bands = band_count(plan)};
+    *t = (rv_fourier){plan,
+                      kernels,
+                      n_threads,
+                      half,
+                      side,
+                      .stride = side + PADDING,
+                      .n_bands = band_count(plan)};
     t->depths = rv_buffer_new((half + 1) * (half + 1) * sizeof *t->depths);
     t->corrections = rv_buffer_new((half + 1) * (half + 1) * sizeof *t->corrections);
     t->tapers = calloc(half + 1, sizeof *t->tapers);
@@ -139,7 +139,7 @@ typedef struct {
 } overlap;
 
 /* Those of its own row of tiles, and the margins of the row before. */
-static void find_overlaps(const rv_transform *t, int strip, overlap out[2])
+static void find_overlaps(const rv_fourier *t, int strip, overlap out[2])
 {
     const uint32_t *starts = t->plane->row_starts;
     int own = strip / TILE_STRIPS, before = (own ? own : t->plan->side / RV_UV_TILE) - 1;
@@ -147,7 +147,7 @@ static void find_overlaps(const rv_transform *t, int strip, overlap out[2])
     out[1] = (overlap){starts[before], starts[before + (strip % TILE_STRIPS == 0)], RV_UV_TILE};
 }
 
-static void begin_plane(rv_transform *t, const rv_uv_plane *plane)
+static void begin_plane(rv_fourier *t, const rv_uv_plane *plane)
 {
     t->plane = plane;
     t->n_strips = 0;
@@ -160,13 +160,13 @@ static void begin_plane(rv_transform *t, const rv_uv_plane *plane)
 }
 
 /* Where a slot's row is in the output of a transform. */
-static size_t place_of(const rv_transform *t, size_t slot)
+static size_t place_of(const rv_fourier *t, size_t slot)
 {
     return slot % 2 ? t->side - slot / 2 : slot / 2;
 }
 
 /* The pixels of a slot, or NULL for -0 and for what lies past the last row. */
-static float *pixels_of(const rv_transform *t, size_t slot)
+static float *pixels_of(const rv_fourier *t, size_t slot)
 {
     size_t y = slot / 2;
     if (slot % 2 ? y == 0 || y > t->half : y >= t->half)
@@ -174,7 +174,7 @@ static float *pixels_of(const rv_transform *t, size_t slot)
     return t->pixels + (slot % 2 ? t->half - y : t->half + y) * 2 * t->half;
 }
 
-static void make_screen(const rv_transform *t, size_t y, const bench *b)
+static void make_screen(const rv_fourier *t, size_t y, const bench *b)
 {
     const rv_uv_plan *plan = t->plan;
     double w = (t->plane->plane - 0.5 * plan->window.support) / plan->planes_per_wavelength;
@@ -198,7 +198,7 @@ static void add_patch_row(cell *restrict cells, const float *restrict re, const 
 
 static void strip_to_image(void *context, int worker, size_t index)
 {
-    const rv_transform *t = context;
+    const rv_fourier *t = context;
     const rv_uv_plane *plane = t->plane;
     bench b = bench_of(t, worker);
     overlap overlaps[2];
@@ -231,7 +231,7 @@ static void strip_to_image(void *context, int worker, size_t index)
 
 static void band_to_image(void *context, int worker, size_t band)
 {
-    const rv_transform *t = context;
+    const rv_fourier *t = context;
     const crossing *from = &t->crossings[band * t->n_strips];
     bench b = bench_of(t, worker);
     memset(b.in, 0, t->side * sizeof(cell));
@@ -250,7 +250,7 @@ static void band_to_image(void *context, int worker, size_t band)
     }
 }
 
-rv_status rv_transform_add_plane(rv_transform *t, const rv_uv_plane *plane, rv_error *err)
+rv_status rv_fourier_add_plane(rv_fourier *t, const rv_uv_plane *plane, rv_error *err)
 {
     begin_plane(t, plane);
     RV_TRY(rv_share(t->n_threads, t->n_strips, strip_to_image, t, err));
@@ -266,7 +266,7 @@ static void screen_pixels(cell *restrict out, const float *pixels, const float *
 
 static void band_from_image(void *context, int worker, size_t band)
 {
-    const rv_transform *t = context;
+    const rv_fourier *t = context;
     crossing *to = &t->crossings[band * t->n_strips];
     bench b = bench_of(t, worker);
     memset(b.in, 0, t->side * sizeof(cell));
@@ -288,7 +288,7 @@ static void band_from_image(void *context, int worker, size_t band)
 
 static void strip_from_image(void *context, int worker, size_t index)
 {
-    const rv_transform *t = context;
+    const rv_fourier *t = context;
     const rv_uv_plane *plane = t->plane;
     bench b = bench_of(t, worker);
     memset(b.in, 0, STRIP * t->stride * sizeof(cell));
@@ -318,14 +318,14 @@ static void strip_from_image(void *context, int worker, size_t index)
     }
 }
 
-rv_status rv_transform_fill_plane(rv_transform *t, const rv_uv_plane *plane, rv_error *err)
+rv_status rv_fourier_fill_plane(rv_fourier *t, const rv_uv_plane *plane, rv_error *err)
 {
     begin_plane(t, plane);
     RV_TRY(rv_share(t->n_threads, t->n_bands, band_from_image, t, err));
     return rv_share(t->n_threads, t->n_strips, strip_from_image, t, err);
 }
 
-static void add_corrected(const rv_transform *t, float *restrict to, const float *restrict from)
+static void add_corrected(const rv_fourier *t, float *restrict to, const float *restrict from)
 {
     size_t half = t->half, size = 2 * half;
     for (size_t j = 0; j < size; j++, to += size, from += size) {
@@ -337,19 +337,19 @@ static void add_corrected(const rv_transform *t, float *restrict to, const float
     }
 }
 
-void rv_transform_collect(rv_transform *t, float *image)
+void rv_fourier_collect(rv_fourier *t, float *image)
 {
     add_corrected(t, image, t->pixels);
     memset(t->pixels, 0, 4 * t->half * t->half * sizeof *t->pixels);
 }
 
-void rv_transform_set_model(rv_transform *t, const float *image)
+void rv_fourier_set_model(rv_fourier *t, const float *image)
 {
     memset(t->pixels, 0, 4 * t->half * t->half * sizeof *t->pixels);
     add_corrected(t, t->pixels, image);
 }
 
-void rv_transform_free(rv_transform *t)
+void rv_fourier_free(rv_fourier *t)
 {
     if (!t)
         return;
