@@ -39,12 +39,18 @@ static const unit_row unit_rows[] = {
     {RV_BYTES, true, 0x1p30, "GiB g "},
     {RV_BYTES, false, 1e12, "TB "},
     {RV_BYTES, true, 0x1p40, "TiB t "},
+    {RV_RADIANS, true, M_PI / 648e6, "mas milliarcsec "},
+    {RV_RADIANS, true, M_PI / 648e3, "arcsec asec as \" arcsecs arcsecond arcseconds "},
+    {RV_RADIANS, true, M_PI / 10800, "arcmin amin ' arcmins arcminute arcminutes "},
+    {RV_RADIANS, true, M_PI / 180, "deg d \xc2\xb0 degree degrees "},
+    {RV_RADIANS, false, 1, "rad radian radians "},
 };
 
 static const char *const examples[] = {
     [RV_SECONDS] = "50ms, 2s or 1.5h",
     [RV_HERTZ] = "40kHz or 32MHz",
     [RV_BYTES] = "512MiB or 2GiB",
+    [RV_RADIANS] = "30arcsec, 1arcmin or 0.5deg",
 };
 
 static const char *skip_space(const char *text)
@@ -76,7 +82,8 @@ rv_status rv_parse_quantity(const char *what, const char *text, rv_unit unit, do
             bool fits = is_spelt(row, word, length) || (number == 0 && length == 0);
             if (row->unit == unit && fits && isfinite(number * row->factor)) {
                 /* Dividing by 1000 rounds correctly where multiplying by 0.001 does not. */
-                *value = row->factor < 1 ? number / round(1 / row->factor) : number * row->factor;
+                bool divides = row->factor < 1 && unit != RV_RADIANS;
+                *value = divides ? number / round(1 / row->factor) : number * row->factor;
                 return RV_OK;
             }
         }
@@ -211,7 +218,7 @@ rv_label rv_quantity_label(double value, rv_unit unit)
     }
     rv_label label = {"?"};
     if (best)
-        snprintf(label.text, sizeof label.text, "%.*g %.*s", unit == RV_BYTES ? 4 : 9,
+        snprintf(label.text, sizeof label.text, "%.*g %.*s", unit >= RV_BYTES ? 4 : 9,
                  value / best->factor, (int)strcspn(best->spellings, " "), best->spellings);
     return label;
 }

@@ -306,18 +306,6 @@ static rv_status open_summary(rv_outfile **file, const char *path, const rv_plan
     return rv_outfile_open(file, path, plan->output.overwrite, err);
 }
 
-static rv_status write_summary(rv_outfile *file, const json_t *summary, rv_error *err)
-{
-    char *text = cli_json_text(summary);
-    rv_status st = text ? RV_OK : rv_out_of_memory(err);
-    if (text && !file)
-        fputs(text, stdout);
-    else if (text && (st = rv_outfile_write(file, text, strlen(text), 0, err)) == RV_OK)
-        st = rv_outfile_commit(&file, 1, err);
-    free(text);
-    return st;
-}
-
 static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes, double start_s,
                           rv_error *err)
 {
@@ -331,7 +319,7 @@ static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes,
     if (st == RV_OK && args->summary) {
         json_object_set(summary, "notes", notes->kept);
         json_object_set_new(summary, "dry_run", json_boolean(args->dry_run));
-        st = write_summary(file, summary, err);
+        st = cli_write_summary(file, summary, err);
     }
     rv_outfile_free(file);
     json_decref(summary);

@@ -13,6 +13,7 @@ static const struct {
 } commands[] = {
     {"inspect", "say what a recording holds", cli_inspect},
     {"correlate", "turn voltages into visibilities", cli_correlate},
+    {"image", "make a picture of the sky from visibilities", cli_image},
     {"replay", "send a recording over UDP as F-engine heaps", cli_replay},
     {"compare", "find where two sets of visibilities differ", cli_compare},
     {"simulate", "write a recording of point sources and noise", cli_simulate},

@@ -13,23 +13,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_RECORDED_INPUTS = 1000, MAX_RECORDED_WORDS = 200 };
-
-static json_t *record_command(char **command)
-{
-    json_t *words = json_array();
-    for (int i = 0; command && command[i]; i++) {
-        int n_left = 0;
-        while (n_left <= MAX_RECORDED_WORDS / 2 && command[i + n_left])
-            n_left++;
-        /* A shell may have expanded a pattern to thousands of names; options are at the ends. */
-        if (i < MAX_RECORDED_WORDS / 2 || n_left <= MAX_RECORDED_WORDS / 2)
-            json_array_append_new(words, rv_json_text(command[i]));
-        else if (i == MAX_RECORDED_WORDS / 2)
-            json_array_append_new(words, json_string("..."));
-    }
-    return words;
-}
+enum { MAX_RECORDED_INPUTS = 1000 };
 
 static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, rv_notes *notes)
 {
@@ -39,11 +23,11 @@ static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, r
     for (size_t i = 0; i < inputs->n_files; i++)
         if (!inputs->files[i].passed_over && ++n_files <= MAX_RECORDED_INPUTS)
             json_array_append_new(paths, rv_json_text(inputs->files[i].path));
-    json_t *record =
-        json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version", RV_VERSION, "command",
-                  record_command(plan->options->command), "inputs", paths, "n_input_files", n_files,
-                  "metadata", obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(),
-                  "raw", plan->options->raw, "placeholders", obs->sky_remedy != NULL);
+    json_t *record = json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version",
+                               RV_VERSION, "command", rv_json_command(plan->options->command),
+                               "inputs", paths, "n_input_files", n_files, "metadata",
+                               obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(),
+                               "raw", plan->options->raw, "placeholders", obs->sky_remedy != NULL);
     json_object_update_new(record,
                            rv_corrections_json(&plan->corrections, &plan->options->corrections));
     json_object_set_new(record, "notes", notes->kept ? json_deep_copy(notes->kept) : json_null());
@@ -233,8 +217,8 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                     .overwrite = options->overwrite,
                     .inputs = inputs,
                     .provenance = plan->provenance,
-.cables_corrected = plan->corrections.on[RV_CABLE_DELAYS],
-.passband_corrected = plan->corrections.on[RV_PASSBAND],
+                    .cables_corrected = plan->corrections.on[RV_CABLE_DELAYS],
+                    .passband_corrected = plan->corrections.on[RV_PASSBAND],
                     .centre = plan->corrections.is_phased ? &plan->corrections.centre : NULL,
                     .interface = options->source.interface,
                     .ttl = options->ttl};

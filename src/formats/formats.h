@@ -2,6 +2,7 @@
 #ifndef RV_FORMATS_FORMATS_H
 #define RV_FORMATS_FORMATS_H
 
+#include "base/outfile.h"
 #include "obs/sink.h"
 #include "obs/source.h"
 #include "obs/table.h"
@@ -20,5 +21,10 @@ rv_status rv_output_format_find(const rv_output_format **out, const char *name, 
  * succeeds, for a file in no format that it knows. */
 rv_status rv_vis_open(rv_vis_reader **out, const char *path, rv_error *err);
 rv_status rv_table_open(rv_table **out, const char *path, rv_error *err);
+
+/* Starts a copy in the table's own format, with `record` added to its history. Free `*out`, unless
+ * it is NULL, even on failure. */
+rv_status rv_table_copy_open(rv_table_copy **out, const rv_table *table, rv_outfile *file,
+                             const json_t *record, rv_error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #define RV_KERNELS_KERNELS_H
 
 #include "base/error.h"
+#include "kernels/gridding.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -111,6 +112,7 @@ typedef struct {
     void (*gather)(const rv_gather *job);
 
     const rv_spectral_steps *spectral;
+    const rv_gridding *gridding;
 } rv_kernels;
 
 /* Fastest first, ending with plain C and then NULL. */

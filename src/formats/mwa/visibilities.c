@@ -256,7 +256,8 @@ static rv_status check_fits_can_hold(const rv_output *output, bool is_mwax, rv_e
         lack = "holds single precision. Leave out --precision";
     else if (axes->native_chans % axes->average)
         lack = "needs channels of equal width. Average 1, 2, 4, 8, 16, 32, 64 or 128 of them";
-    else if (axes->n_spectra * axes->spectrum_samples * 1000 % rate || axes->origin % rate * 1000 % rate)
+    else if (axes->n_spectra * axes->spectrum_samples * 1000 % rate ||
+             axes->origin % rate * 1000 % rate)
         lack = "counts time in whole milliseconds. Choose such a --time-res and --start";
     else if (output->tile_chans != axes->n_chans)
         lack = "is written a band at a time, and this one is too large. Give a wider --freq-res";
@@ -331,7 +332,8 @@ static rv_status name_files(fits_sink *sink, rv_error *err)
     return RV_OK;
 }
 
-static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_notes *notes, rv_error *err)
+static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_notes *notes,
+                      rv_error *err)
 {
     static const rv_sink_ops ops = {fits_open_files, fits_write_tile, fits_commit, fits_free_sink};
     fits_sink *sink = calloc(1, sizeof *sink);
@@ -347,7 +349,8 @@ static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_n
     RV_TRY(name_files(sink, err));
     RV_TRY(lay_out(sink, err));
     if (output->cables_corrected)
-        rv_note(notes, RV_WARNING, "pyuvdata corrects the cables of MWA FITS again, unless told not to.");
+        rv_note(notes, RV_WARNING,
+                "pyuvdata corrects the cables of MWA FITS again, unless told not to.");
 
     size_t size;
     char *header = primary_header(sink, 0, &(rv_tally){0}, &size);

@@ -1,7 +1,5 @@
 #include "formats/uvh5/table.h"
 
-#include "formats/uvh5/file.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -168,6 +166,22 @@ static rv_status read_axes(uvh5_table *u, rv_error *err)
     return count == (size_t)base->n_products ? RV_OK : rv_uvh5_unreadable(&u->file, name, err);
 }
 
+static void read_chunking(uvh5_table *u)
+{
+    hsize_t chunk[4];
+    hid_t creation = H5Dget_create_plist(u->file.arrays[RV_UVH5_VALUES]);
+    if (H5Pget_chunk(creation, 4, chunk) == u->file.rank) {
+        u->base.chunk_rows = (int64_t)RV_MIN(chunk[0], (hsize_t)u->file.n_rows);
+        u->base.chunk_chans = (int)RV_MIN(chunk[u->file.rank - 2], (hsize_t)u->file.n_chans);
+    }
+    H5Pclose(creation);
+}
+
+const rv_uvh5_file *rv_uvh5_table_file(const rv_table *table)
+{
+    return &((const uvh5_table *)table)->file;
+}
+
 static void uvh5_free(rv_table *base)
 {
     uvh5_table *u = (uvh5_table *)base;
@@ -193,6 +207,7 @@ rv_status rv_uvh5_table_open(rv_table **out, const char *path, rv_error *err)
     RV_TRY(open_columns(u, err));
     RV_TRY(read_axes(u, err));
     read_centre(u);
+    read_chunking(u);
 
     char units[8];
     read_text(u, "Header/vis_units", units, sizeof units);
