@@ -143,5 +143,6 @@ rv_status rv_table_copy_open(rv_table_copy **out, const rv_table *table, rv_outf
         return rv_fail(err, RV_USAGE,
                        "%s: the model is written as a copy of %s. End its name with .%s.",
                        file->path, table->path, table->format);
-    return rv_uvh5_copy_open(out, table, file, record, err);
+    return (named == &rv_uvfits_output ? rv_uvfits_copy_open : rv_uvh5_copy_open)(out, table, file,
+                                                                                  record, err);
 }

@@ -11,7 +11,8 @@ static void read_last_row(rv_table *table)
     rv_error err;
     rv_sample *samples = calloc((size_t)table->n_chans * RV_VIS_PRODUCTS, sizeof *samples);
     assert(table->ops->read_rows(table, table->n_rows - 1, 1, &row, &err) == RV_OK);
-    assert(table->ops->read_samples(table, table->n_rows - 1, 1, 0, table->n_chans, samples, &err) == RV_OK);
+    assert(table->ops->read_samples(table, table->n_rows - 1, 1, 0, table->n_chans, samples,
+                                    &err) == RV_OK);
     free(samples);
 }
 
@@ -23,7 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     json_t *report;
     rv_error err;
-    rv_status st = rv_compare(&report, &(rv_compare_options){.paths = {path, path}}, &(rv_notes){0}, &err);
+    rv_status st =
+        rv_compare(&report, &(rv_compare_options){.paths = {path, path}}, &(rv_notes){0}, &err);
     assert((st == RV_OK) == (report != NULL));
     json_decref(report);
 

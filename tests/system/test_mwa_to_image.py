@@ -80,10 +80,12 @@ def peak_of(path):
     return image.max(), WCS(header, fix=False).celestial.pixel_to_world(x + dx, y + dy)
 
 
+# Near a pole, pyuvdata's own north is a minute of arc out, which is 1 m on the longest baselines.
+@pytest.mark.filterwarnings("ignore:The uvw_array does not match", "ignore:Writing in the MS")
 @pytest.mark.parametrize(
     ("write", "metafits", "channel", "pixel_arcsec"),
     [
-        (write_dat, "1220738720_metafits.fits", 130, 200),
+        (write_dat, "1119683928.metafits", 139, 30),
         (write_sub, "1363085416_metafits.fits", 165, 15),
     ],
     ids=["dat", "sub"],
@@ -97,22 +99,20 @@ def test_a_source_lands_in_its_place(fast_revis, data, write, metafits, channel,
     fast_revis("correlate", *job, "-o", "sky.uvfits")
     fast_revis("correlate", *job, "-o", "sky.uvh5")
 
-    # The tutorial's route.
-    UVData.from_file("sky.uvfits").write_ms("sky.ms")
-    grid = ["-size", SIZE, SIZE, "-scale", f"{pixel_arcsec}asec", "-weight", "natural"]
-    run(tool("wsclean"), "-j", 1, "-name", "wsclean", *grid, "sky.ms")
-
-    grid = [f"--size={SIZE}", f"--scale={pixel_arcsec}arcsec"]
-    for vis in ("uvfits", "uvh5"):
+    for vis in ("uvh5", "uvfits"):
+        UVData.from_file(f"sky.{vis}").write_ms(f"{vis}.ms")  # the tutorial's route
+        grid = ["-size", SIZE, SIZE, "-scale", f"{pixel_arcsec}asec", "-weight", "natural"]
+        run(tool("wsclean"), "-j", 1, "-name", vis, *grid, f"{vis}.ms")
+        grid = [f"--size={SIZE}", f"--scale={pixel_arcsec}arcsec"]
         fast_revis("image", f"sky.{vis}", "-o", f"{vis}.fits", *grid)
-    observation = open_strictly("sky.uvfits")
+
+    observation = open_strictly("sky.uvh5")
     longest = np.hypot(*observation.uvw_array.T[:2]).max() * channel * 1.28e6 / mwa.LIGHT_M_S
-    crosses = (observation.ant_1_array != observation.ant_2_array)[:, None, None]
-    amplitudes = np.abs(observation.data_array[..., :2] * crosses).mean(axis=1)
-    amplitudes = amplitudes[crosses[:, 0, 0]]
+    crosses = observation.ant_1_array != observation.ant_2_array
+    amplitudes = np.abs(observation.data_array[crosses, :, :2]).mean(axis=1)
     assert scene.gains[chosen].std() > 0.05 * scene.gains[chosen].mean()
     assert (amplitudes.std(axis=0) < 0.02 * amplitudes.mean(axis=0)).all()
-    for path in ("wsclean-dirty.fits", "uvfits.fits", "uvh5.fits"):
+    for path in ("uvh5-dirty.fits", "uvfits-dirty.fits", "uvh5.fits", "uvfits.fits"):
         height, place = peak_of(path)
         print(path, place.separation(scene.source).rad * longest, 1 / longest * 206265, height / amplitudes.mean())
         assert place.separation(scene.source).rad < 0.1 / longest, path

@@ -17,6 +17,8 @@ from harness import run, tool
 from live import await_true, correlating, send
 from visibilities import open_strictly
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*antenna numbers > 255")
+
 CENTRE = "--phase-centre=70,-20"
 
 # All that CASA's importuvfits does.
@@ -190,7 +192,6 @@ def test_what_uvfits_cannot_hold_is_refused(revis):
     assert not list(Path().glob("out*"))
 
 
-@pytest.mark.filterwarnings("ignore:Found antenna numbers > 255")
 @pytest.mark.parametrize(
     "options", [{}, {"uvw_double": False}, {"use_miriad_convention": True}], ids=str
 )
@@ -212,6 +213,24 @@ def test_revis_reads_what_pyuvdata_writes(revis, options):
     report = json.loads(revis("compare", "--json", "out.uvh5", "theirs.uvfits", status=1).stdout)
     place = [report["first"][key] for key in ("dump", "channel", "antennas", "product")]
     assert (report["n_different"], place) == (1, [3, 5, [1001, 1002], "YX"])
+
+
+def test_images_and_models_equal_those_of_uvh5(revis):
+    write_both(revis, *write_mwa((109, 110)), "-c32")
+    open_strictly("out.uvh5").write_uvfits("theirs.uvfits")
+    for name in ("out.uvh5", "out.uvfits", "theirs.uvfits"):
+        revis("image", name, "--size=32", "--scale=4arcmin", "-o", f"{name}.fits")
+        image, header = fits.getdata(f"{name}.fits", header=True)
+        wanted = fits.getdata("out.uvh5.fits")
+        assert np.abs(image - wanted).max() < 1e-3 * wanted.max()
+        assert (header["CRVAL1"], header["CRVAL2"]) == pytest.approx((70, -20))
+
+        revis("image", name, "--predict=out.uvh5.fits", "-o", f"model-{name}")
+        ours, wanted = open_strictly(f"model-{name}"), open_strictly("model-out.uvh5")
+        assert np.abs(ours.data_array - wanted.data_array).max() < 1e-3 * wanted.data_array.real.max()
+        assert np.array_equal(ours.flag_array, wanted.flag_array)
+        assert np.array_equal(ours.nsample_array, wanted.nsample_array)
+        assert "replaced by a model" in ours.history
 
 
 def test_damaged_files_are_refused(revis):

@@ -14,8 +14,7 @@
 enum {
     MAX_HEADER_BYTES = 16 << 20,
     MAX_TABLE_BYTES = 64 << 20, /* any tables after these are not seen */
-    READ_AHEAD_BYTES = 1 << 20,
-    SKIP_BYTES = 8 << 10, /* less is quicker to read than to step over */
+    SKIP_BYTES = 8 << 10,       /* less is quicker to read than to step over */
     MAX_AXES = 9,
 };
 
@@ -80,11 +79,11 @@ static rv_status load_part(rv_uvfits_file *f, rv_fits *fits, size_t n_blank, rv_
                           bytes.first, err);
 }
 
-static rv_status load_header(rv_uvfits_file *f, int64_t size, rv_error *err)
+static rv_status load_header(rv_uvfits_file *f, rv_error *err)
 {
     for (bool ended = false; !ended; f->data_offset += RV_FITS_BLOCK) {
         char block[RV_FITS_BLOCK];
-        if (f->data_offset + RV_FITS_BLOCK > RV_MIN(size, MAX_HEADER_BYTES))
+        if (f->data_offset + RV_FITS_BLOCK > RV_MIN(f->size, MAX_HEADER_BYTES))
             return refuse(f, "its header has no end", err);
         RV_TRY(rv_infile_read(f->fd, f->table.path, block, sizeof block, f->data_offset, err));
         for (const char *card = block; card < block + sizeof block; card += RV_FITS_CARD)
@@ -95,15 +94,15 @@ static rv_status load_header(rv_uvfits_file *f, int64_t size, rv_error *err)
 }
 
 /* They are shown to cfitsio after a primary header without data. */
-static rv_status load_tables(rv_uvfits_file *f, int64_t size, rv_error *err)
+static rv_status load_tables(rv_uvfits_file *f, rv_error *err)
 {
     static const char *const cards[] = {"SIMPLE  =                    T",
                                         "BITPIX  =                    8",
                                         "NAXIS   =                    0", "END"};
     int64_t n_blocks = rv_ceil_div(f->table.n_rows * f->row_bytes, RV_FITS_BLOCK);
-    int64_t first = RV_MIN(f->data_offset + n_blocks * RV_FITS_BLOCK, size);
+    int64_t first = RV_MIN(f->data_offset + n_blocks * RV_FITS_BLOCK, f->size);
     RV_TRY(load_part(f, &f->tables, RV_FITS_BLOCK,
-                     (rv_span){first, RV_MIN(size, first + MAX_TABLE_BYTES)}, err));
+                     (rv_span){first, RV_MIN(f->size, first + MAX_TABLE_BYTES)}, err));
     for (size_t i = 0; i < RV_COUNT(cards); i++)
         memcpy((char *)f->tables.bytes + i * RV_FITS_CARD, cards[i], strlen(cards[i]));
     return rv_fits_open_bytes(&f->tables, f->table.path, READONLY, err);
@@ -152,7 +151,7 @@ static rv_status read_parameters(rv_uvfits_file *f, rv_error *err)
     return refuse(f, "its rows do not all give UU, VV, WW, DATE and their antennas", err);
 }
 
-static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], int64_t size, rv_error *err)
+static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], rv_error *err)
 {
     static const char *const names[N_AXES] = {"COMPLEX", "STOKES", "FREQ", "IF", "RA", "DEC"};
     double n_axes = rv_uvfits_key(f, "NAXIS", 0), bits = rv_uvfits_key(f, "BITPIX", 0);
@@ -163,7 +162,7 @@ static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], int64_t siz
     for (int i = 2; i <= MAX_AXES && i <= n_axes; i++) {
         int kind = indexed_name(f, "CTYPE", i, names, N_AXES);
         double length = indexed_key(f, "NAXIS", i, 0), step = indexed_key(f, "CDELT", i, 1);
-        if (!(length >= 1 && length * (double)n_words <= (double)size))
+        if (!(length >= 1 && length * (double)n_words <= (double)f->size))
             return refuse(f, "it is shorter than its header says", err);
         if (length > 1 && (kind > IF || axes[kind].length))
             return refuse(f, "it has an axis besides COMPLEX, STOKES, FREQ and IF", err);
@@ -183,7 +182,7 @@ static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], int64_t siz
 
     f->row_bytes = (f->n_parameters + n_words) * f->word_bytes;
     double n_rows = rv_uvfits_key(f, "GCOUNT", 0);
-    if (!(n_rows >= 1 && n_rows * (double)f->row_bytes <= (double)(size - f->data_offset)))
+    if (!(n_rows >= 1 && n_rows * (double)f->row_bytes <= (double)(f->size - f->data_offset)))
         return refuse(f, n_rows < 1 ? "it has no rows" : "it is shorter than its header says", err);
     f->table.n_rows = (int64_t)n_rows;
     f->table.n_chans = (int)(axes[FREQ].length * axes[IF].length);
@@ -250,13 +249,12 @@ rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err
 {
     *f = (rv_uvfits_file){.table = {.path = path, .format = "uvfits", .centre = {NAN, NAN}},
                           .fd = -1};
-    int64_t size;
     axis axes[N_AXES + 1] = {0};
-    RV_TRY(rv_infile_open(path, &f->fd, &size, err));
-    RV_TRY(load_header(f, size, err));
+    RV_TRY(rv_infile_open(path, &f->fd, &f->size, err));
+    RV_TRY(load_header(f, err));
     RV_TRY(read_parameters(f, err));
-    RV_TRY(read_axes(f, axes, size, err));
-    RV_TRY(load_tables(f, size, err));
+    RV_TRY(read_axes(f, axes, err));
+    RV_TRY(load_tables(f, err));
     RV_TRY(read_frequencies(f, &axes[FREQ], err));
     read_centre(f, axes);
 
@@ -270,6 +268,13 @@ rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err
     return RV_OK;
 }
 
+int64_t rv_uvfits_batch_rows(const rv_uvfits_file *f, rv_span rows, rv_span words)
+{
+    if (f->row_bytes - (words.end - words.first) * f->word_bytes >= SKIP_BYTES)
+        return 1;
+    return RV_MIN(rows.end - rows.first, RV_UVFITS_BATCH_BYTES / f->row_bytes + 1);
+}
+
 /* Points `*out` at some words of the first of `rows`. */
 static rv_status fetch(rv_uvfits_file *f, rv_span rows, rv_span words, const uint8_t **out,
                        rv_error *err)
@@ -277,9 +282,7 @@ static rv_status fetch(rv_uvfits_file *f, rv_span rows, rv_span words, const uin
     int64_t first = f->data_offset + rows.first * f->row_bytes + words.first * f->word_bytes;
     int64_t size = (words.end - words.first) * f->word_bytes;
     if (first < f->buffered.first || first + size > f->buffered.end) {
-        if (f->row_bytes - size < SKIP_BYTES)
-            size +=
-                RV_MIN(rows.end - rows.first - 1, READ_AHEAD_BYTES / f->row_bytes) * f->row_bytes;
+        size += (rv_uvfits_batch_rows(f, rows, words) - 1) * f->row_bytes;
         f->buffered = (rv_span){0, 0};
         if (f->capacity < (size_t)size) {
             free(f->buffer);
@@ -349,16 +352,21 @@ static int64_t word_of_chan(const rv_uvfits_file *f, int chan)
     return f->n_parameters + chan / f->if_chans * f->if_words + chan % f->if_chans * f->chan_words;
 }
 
+rv_span rv_uvfits_chan_words(const rv_uvfits_file *f, int first_chan, int n_chans)
+{
+    return (rv_span){word_of_chan(f, first_chan), word_of_chan(f, first_chan + n_chans - 1) +
+                                                      (f->table.n_products - 1) * f->product_words +
+                                                      f->n_parts};
+}
+
 rv_status rv_uvfits_read_values(rv_uvfits_file *f, rv_span rows, int first_chan, int n_chans,
                                 double *out, rv_error *err)
 {
     const uint8_t *words;
-    int64_t first = word_of_chan(f, first_chan);
-    int64_t last =
-        word_of_chan(f, first_chan + n_chans - 1) + (f->table.n_products - 1) * f->product_words;
-    RV_TRY(fetch(f, rows, (rv_span){first, last + f->n_parts}, &words, err));
+    rv_span wanted = rv_uvfits_chan_words(f, first_chan, n_chans);
+    RV_TRY(fetch(f, rows, wanted, &words, err));
     for (int chan = first_chan; chan < first_chan + n_chans; chan++) {
-        int64_t at = word_of_chan(f, chan) - first;
+        int64_t at = word_of_chan(f, chan) - wanted.first;
         for (int p = 0; p < f->table.n_products; p++, at += f->product_words)
             for (int part = 0; part < 3; part++)
                 *out++ = part < f->n_parts

@@ -5,7 +5,7 @@
 #include "formats/fits.h"
 #include "obs/table.h"
 
-enum { RV_UVFITS_MAX_READ_PARAMETERS = 64 };
+enum { RV_UVFITS_MAX_READ_PARAMETERS = 64, RV_UVFITS_BATCH_BYTES = 1 << 20 };
 
 typedef struct {
     rv_row row;
@@ -17,7 +17,7 @@ typedef struct {
     rv_table table; /* all but `ops` */
     rv_fits header, tables;
     int fd, word_bytes;
-    int64_t data_offset, row_bytes;
+    int64_t size, data_offset, row_bytes;
 
     int n_parameters;
     struct {
@@ -43,6 +43,12 @@ double rv_uvfits_key(rv_uvfits_file *file, const char *key, double otherwise);
 /* A new copy of a column of a table, as doubles, row after row. NULL if there is none, or if it has
  * no numbers or more than `most`. */
 double *rv_uvfits_column(rv_uvfits_file *file, char *table, char *name, size_t most, size_t *count);
+
+/* The words of a row that hold these channels, and perhaps others. */
+rv_span rv_uvfits_chan_words(const rv_uvfits_file *file, int first_chan, int n_chans);
+
+/* How many of `rows` are best read at once for the sake of these words in each. */
+int64_t rv_uvfits_batch_rows(const rv_uvfits_file *file, rv_span rows, rv_span words);
 
 /* These read row `rows.first`, and may read ahead as far as `rows.end`. */
 rv_status rv_uvfits_read_row(rv_uvfits_file *file, rv_span rows, rv_uvfits_row *out, rv_error *err);

@@ -1,0 +1,133 @@
+/* The file is copied whole, with more history, and its values are then changed in place. */
+#include "formats/uvfits/file.h"
+#include "formats/uvfits/uvfits.h"
+
+#include "base/infile.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    rv_table_copy base;
+    const rv_uvfits_file *from;
+    rv_outfile *to;
+    int64_t data_offset;
+    uint8_t *buffer; /* holds RV_UVFITS_BATCH_BYTES and a row */
+} uvfits_copy;
+
+static void put_word(const rv_uvfits_file *f, uint8_t *words, int64_t index, float value)
+{
+    union {
+        double value;
+        uint64_t bits;
+    } wide = {(value - f->zero) / f->scale};
+    union {
+        float value;
+        uint32_t bits;
+    } narrow = {(float)wide.value};
+    wide.bits = htobe64(wide.bits);
+    narrow.bits = htobe32(narrow.bits);
+    memcpy(words + index * f->word_bytes, f->word_bytes == sizeof wide ? (void *)&wide : &narrow,
+           (size_t)f->word_bytes);
+}
+
+static rv_status copy_write(rv_table_copy *base, int64_t first_row, size_t n_rows, int first_chan,
+                            int n_chans, const rv_sample *samples, rv_error *err)
+{
+    uvfits_copy *c = (uvfits_copy *)base;
+    const rv_uvfits_file *f = c->from;
+    rv_span words = rv_uvfits_chan_words(f, first_chan, n_chans);
+    for (rv_span rows = {first_row, first_row + (int64_t)n_rows}; rows.first < rows.end;) {
+        int64_t n = rv_uvfits_batch_rows(f, rows, words);
+        int64_t at = c->data_offset + rows.first * f->row_bytes + words.first * f->word_bytes;
+        size_t size = (size_t)((n - 1) * f->row_bytes + (words.end - words.first) * f->word_bytes);
+        RV_TRY(rv_infile_read(c->to->fd, c->to->path, c->buffer, size, at, err));
+        for (uint8_t *row = c->buffer; n-- > 0; row += f->row_bytes, rows.first++) {
+            for (int chan = first_chan; chan < first_chan + n_chans; chan++) {
+                int64_t word = rv_uvfits_chan_words(f, chan, 1).first - words.first;
+                for (int p = 0; p < f->table.n_products; p++, word += f->product_words, samples++) {
+                    put_word(f, row, word, samples->re);
+                    put_word(f, row, word + 1, samples->im);
+                }
+            }
+        }
+        RV_TRY(rv_outfile_write(c->to, c->buffer, size, at, err));
+    }
+    return RV_OK;
+}
+
+static rv_status copy_finish(rv_table_copy *base, rv_error *err)
+{
+    (void)base, (void)err;
+    return RV_OK;
+}
+
+static void copy_free(rv_table_copy *base)
+{
+    free(((uvfits_copy *)base)->buffer);
+    free(base);
+}
+
+static size_t find_card(const char *cards, const char *key)
+{
+    size_t at = 0;
+    while (strncmp(cards + at, key, strlen(key)) != 0)
+        at += RV_FITS_CARD;
+    return at;
+}
+
+static rv_status write_header(uvfits_copy *c, const json_t *record, rv_error *err)
+{
+    rv_fits fits;
+    size_t size;
+    rv_fits_create(&fits);
+    fits_create_img(fits.file, BYTE_IMG, 0, NULL, &fits.status);
+    fits_write_history(fits.file, "Values replaced by a model, by revis " RV_VERSION ".",
+                       &fits.status);
+    rv_fits_add_history(&fits, record);
+    char *cards = rv_fits_header_bytes(&fits, &size);
+    rv_fits_free(&fits);
+    if (!cards)
+        return rv_out_of_memory(err);
+
+    const char *old = c->from->header.bytes, *added = cards + find_card(cards, "HISTORY ");
+    size_t n_kept = find_card(old, "END     "),
+           n_added = find_card(added, "END     ") + RV_FITS_CARD;
+    c->data_offset = rv_ceil_div((int64_t)(n_kept + n_added), RV_FITS_BLOCK) * RV_FITS_BLOCK;
+    char *header = malloc((size_t)c->data_offset);
+    if (header) {
+        memset(header, ' ', (size_t)c->data_offset);
+        memcpy(mempcpy(header, old, n_kept), added, n_added);
+    }
+    rv_status st = header ? rv_outfile_write(c->to, header, (size_t)c->data_offset, 0, err)
+                          : rv_out_of_memory(err);
+    free(header);
+    free(cards);
+    return st;
+}
+
+rv_status rv_uvfits_copy_open(rv_table_copy **out, const rv_table *table, rv_outfile *file,
+                              const json_t *record, rv_error *err)
+{
+    const rv_uvfits_file *f = (const rv_uvfits_file *)table;
+    uvfits_copy *c = malloc(sizeof *c);
+    *out = (rv_table_copy *)c;
+    if (!c)
+        return rv_out_of_memory(err);
+    *c = (uvfits_copy){{copy_write, copy_finish, copy_free},
+                       f,
+                       file,
+                       0,
+                       malloc((size_t)(RV_UVFITS_BATCH_BYTES + f->row_bytes))};
+    if (!c->buffer)
+        return rv_out_of_memory(err);
+    RV_TRY(rv_outfile_check_space(file->path, (double)f->size, err));
+    RV_TRY(write_header(c, record, err));
+    for (int64_t at = f->data_offset; at < f->size; at += RV_UVFITS_BATCH_BYTES) {
+        size_t size = (size_t)RV_MIN(f->size - at, RV_UVFITS_BATCH_BYTES);
+        RV_TRY(rv_infile_read(f->fd, table->path, c->buffer, size, at, err));
+        RV_TRY(rv_outfile_write(file, c->buffer, size, at - f->data_offset + c->data_offset, err));
+    }
+    return RV_OK;
+}
