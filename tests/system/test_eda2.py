@@ -3,8 +3,8 @@
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
-import astropy.units as u
 import eda2
 import h5py
 import mwa
@@ -119,13 +119,14 @@ def test_what_a_file_does_not_say_is_asked_for(revis):
 @pytest.mark.parametrize("channels", [[], ["--nchan=5"]])
 def test_a_source_off_the_centre_is_found(fast_revis, channels):
     """The station is made large, so that a wrong order of channels shows too."""
-    n_samples, time = 8000, Time(eda2.START_UNIX, format="unix")
-    enu_m = write_antennas(16, radius_m=300 if channels else 18)
-    source = sky.zenith(time).directional_offset_by(60 * u.deg, 25 * u.deg)
-    lead_s = (enu_m @ sky.towards(source, time)).repeat(2) / mwa.LIGHT_M_S
+    n_samples, gps_s = 8000, Time(eda2.START_UNIX, format="unix").gps
+    station = SimpleNamespace(enu_m=write_antennas(16, 300 if channels else 18), cables_m=np.zeros(2))
+    source = sky.seen_at(gps_s, 60, 65)
+    delays_s = sky.delays_s(station, source, gps_s, 0).ravel()
     freqs_hz = CENTRE_HZ + np.fft.fftfreq(n_samples, eda2.SAMPLE_S)[:, None]
     spectrum = sky.gaussian(np.random.default_rng(0), n_samples, 1)
-    signal = 30 * np.fft.ifft(spectrum * np.exp(2j * np.pi * freqs_hz * lead_s), None, 0, "ortho")
+    spectra = spectrum * np.exp(-2j * np.pi * freqs_hz * delays_s)
+    signal = 30 * np.fft.ifft(spectra, axis=0, norm="ortho")
     path = write_hdf5(np.stack([signal.real, signal.imag], -1).round().astype(np.int8), 0)
     job = [path, "--antennas=antennas.txt", "--phase-centre=zenith", "-t8.64ms", *channels]
     fast_revis("correlate", *job, "-o", "out.uvh5")
@@ -137,7 +138,7 @@ def test_a_source_off_the_centre_is_found(fast_revis, channels):
     crosses = observation.ant_1_array != observation.ant_2_array
     values = observation.data_array[crosses]
     assert abs(values.mean()) < 0.3 * np.abs(values).mean()
-    observation.phase(ra=source.ra.rad, dec=source.dec.rad, cat_name="source")
+    observation.phase(ra=np.radians(source[0]), dec=np.radians(source[1]), cat_name="source")
     values = observation.data_array[crosses]
     assert values.real.mean() > 0.99 * np.abs(values).mean()
 

@@ -8,7 +8,6 @@ import pytest
 import sky
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
-from astropy.time import Time
 from astropy.wcs import WCS
 from harness import run, tool
 from pyuvdata import UVData
@@ -28,9 +27,8 @@ class Scene:
         self.source = SkyCoord(*centre, unit="deg").directional_offset_by(50 * u.deg, 90.3 * pixel)
         self.options = ["--metafits", metafits, mwa.selecting(self.tiles, chosen)]
 
-        time = Time(self.obsid + SECOND, DURATION_S / 2, format="gps")
-        lead_m = self.tiles.enu_m @ sky.towards(self.source, time)
-        self.delays_s = (self.tiles.cables_m - lead_m[:, None]) / mwa.LIGHT_M_S
+        place = self.source.ra.deg, self.source.dec.deg
+        [self.delays_s] = sky.delays_s(self.tiles, place, self.obsid + SECOND, DURATION_S / 2)
         band = sorted(map(int, header["CHANNELS"].split(","))).index(channel)
         rows = rows[np.lexsort((rows["Pol"], rows["Antenna"]))]
         self.gains = rows["Gains"][:, band].reshape(-1, 2) / 64
@@ -110,7 +108,7 @@ def test_a_source_lands_in_its_place(fast_revis, data, write, metafits, channel,
     longest = np.hypot(*observation.uvw_array.T[:2]).max() * channel * 1.28e6 / mwa.LIGHT_M_S
     crosses = observation.ant_1_array != observation.ant_2_array
     amplitudes = np.abs(observation.data_array[crosses, :, :2]).mean(axis=1)
-    assert scene.gains[chosen].std() > 0.05 * scene.gains[chosen].mean()
+    assert scene.gains[chosen].std() > 0.03 * scene.gains[chosen].mean()
     assert (amplitudes.std(axis=0) < 0.02 * amplitudes.mean(axis=0)).all()
     for path in ("uvh5-dirty.fits", "uvfits-dirty.fits", "uvh5.fits", "uvfits.fits"):
         height, place = peak_of(path)

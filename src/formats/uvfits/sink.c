@@ -326,18 +326,17 @@ static void uvfits_free(rv_sink *base)
     free(sink);
 }
 
-static rv_status check_can_hold(const rv_output *output, rv_error *err)
+rv_status rv_uvfits_check(const char *path, bool is_phased, bool raw, bool is_double, rv_error *err)
 {
     const char *lack = NULL;
-    if (!output->centre && output->raw)
+    if (!is_phased && raw)
         lack = "holds only phased data, and --raw sums are not. Give --phase-centre in its place";
-    else if (!output->centre)
+    else if (!is_phased)
         lack = "holds only phased data. Give --phase-centre RA,DEC or zenith";
-    else if (output->is_double)
+    else if (is_double)
         lack = "is written in single precision. Leave out --precision";
-    return lack
-               ? rv_fail(err, RV_USAGE, "%s: UVFITS %s, or write a .uvh5 file.", output->path, lack)
-               : RV_OK;
+    return lack ? rv_fail(err, RV_USAGE, "%s: UVFITS %s, or write a .uvh5 file.", path, lack)
+                : RV_OK;
 }
 
 static rv_status find_windows(uvfits_sink *sink, rv_error *err)
@@ -440,7 +439,8 @@ static rv_status uvfits_plan(rv_sink **out, const rv_output *output, rv_notes *n
     sem_init(&sink->writers, 0, 0);
 
     const rv_axes *axes = output->axes;
-    RV_TRY(check_can_hold(output, err));
+    RV_TRY(rv_uvfits_check(output->path, output->centre && !output->axes->obs->sky_remedy,
+                           output->raw, output->is_double, err));
     RV_TRY(rv_sink_lay_out_baselines(&sink->base, "xx yy xy yx", false, err));
     sink->chan_words = (size_t)sink->base.layout.row_products * VALUE_WORDS;
     sink->tile_row_words = (size_t)output->tile_chans * sink->chan_words;
