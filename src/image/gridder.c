@@ -12,6 +12,8 @@
 /* The work of a piece is its points, and as much as this for its patch. */
 enum { PATCH_WORK = 64, SHARE_WORK = 4096 };
 
+enum { PROGRAM_BYTES = 48 << 20 }; /* the libraries, and HDF5's caches */
+
 rv_status rv_image_report(rv_progress *progress, double done, rv_error *err)
 {
     if (!progress || progress(done))
@@ -79,7 +81,7 @@ rv_status rv_gridder_open(rv_gridder *g, const rv_image_options *options, double
     RV_TRY(rv_kernels_choose(&g->kernels, options->kernel, err));
     RV_TRY(rv_uv_plan_settle(&g->plan, err));
     size_t room = (size_t)fmax(fmin(max_values, (double)g->plan.batch_points), 1);
-    other_bytes += rv_batch_bytes(&g->plan, room);
+    other_bytes += PROGRAM_BYTES + rv_batch_bytes(&g->plan, room);
     if (!to_image) /* for the caller's values */
         other_bytes += (double)(room * 2 * sizeof(float));
     RV_TRY(fit_memory(g, options, other_bytes, err));
