@@ -62,8 +62,9 @@ static size_t band_count(const rv_uv_plan *plan)
 double rv_fourier_bytes(const rv_uv_plan *plan, int n_threads)
 {
     size_t size = (size_t)plan->size, n_strips = (size_t)plan->side / STRIP;
-    return (double)((size / 2 + 1) * (size / 2 + 1) * (sizeof(double) + sizeof(float)) +
-                    size * size * sizeof(float) + band_count(plan) * n_strips * sizeof(crossing) +
+    size_t quadrant = (size / 2 + 1) * (size / 2 + 1);
+    return (double)(quadrant * (sizeof(double) + sizeof(float)) + size * size * sizeof(float) +
+                    band_count(plan) * n_strips * sizeof(crossing) +
                     (size_t)n_threads * scratch_cells(plan) * sizeof(cell));
 }
 

@@ -108,6 +108,8 @@ static rv_status shape_reads(reading *r, rv_error *err)
         }
     }
     r->read_chans = RV_MIN(t->chunk_chans ? t->chunk_chans : t->n_chans, LARGEST_READ);
+    while (r->read_chans % 2 == 0 && t->chunk_rows > LARGEST_READ / r->read_chans)
+        r->read_chans /= 2;
     int64_t n_chans = rv_clamp(r->end_chan - r->first_chan, 1, r->read_chans);
     int64_t chunk_rows = rv_clamp(t->chunk_rows, 1, LARGEST_READ / n_chans);
     r->read_rows = chunk_rows * RV_MAX(1, USUAL_READ / (chunk_rows * n_chans));
