@@ -10,10 +10,11 @@ import h5py
 import mwa
 import numpy as np
 import pytest
-import sky
 from astropy.time import Time
 from eda2 import noise, write_antennas, write_hdf5
 from visibilities import open_strictly
+
+import sky
 
 SPECTRA = 170
 VOLTAGES = noise(600)
@@ -120,7 +121,9 @@ def test_what_a_file_does_not_say_is_asked_for(revis):
 def test_a_source_off_the_centre_is_found(fast_revis, channels):
     """The station is made large, so that a wrong order of channels shows too."""
     n_samples, gps_s = 8000, Time(eda2.START_UNIX, format="unix").gps
-    station = SimpleNamespace(enu_m=write_antennas(16, 300 if channels else 18), cables_m=np.zeros(2))
+    station = SimpleNamespace(
+        enu_m=write_antennas(16, 300 if channels else 18), cables_m=np.zeros(2)
+    )
     source = sky.seen_at(gps_s, 60, 65)
     delays_s = sky.delays_s(station, source, gps_s, 0).ravel()
     freqs_hz = CENTRE_HZ + np.fft.fftfreq(n_samples, eda2.SAMPLE_S)[:, None]

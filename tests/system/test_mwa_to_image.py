@@ -5,13 +5,14 @@ import mwa
 import mwax
 import numpy as np
 import pytest
-import sky
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.wcs import WCS
 from harness import run, tool
 from pyuvdata import UVData
 from visibilities import open_strictly
+
+import sky
 
 SECOND, DURATION_S, SIZE = 8, 0.01, 256
 
@@ -28,7 +29,8 @@ class Scene:
         self.options = ["--metafits", metafits, mwa.selecting(self.tiles, chosen)]
 
         place = self.source.ra.deg, self.source.dec.deg
-        [self.delays_s] = sky.delays_s(self.tiles, place, self.obsid + SECOND, DURATION_S / 2)
+        turned_s = DURATION_S / 2 + header["DUT1"]
+        [self.delays_s] = sky.delays_s(self.tiles, place, self.obsid + SECOND, turned_s)
         band = sorted(map(int, header["CHANNELS"].split(","))).index(channel)
         rows = rows[np.lexsort((rows["Pol"], rows["Antenna"]))]
         self.gains = rows["Gains"][:, band].reshape(-1, 2) / 64
@@ -112,7 +114,6 @@ def test_a_source_lands_in_its_place(fast_revis, data, write, metafits, channel,
     assert (amplitudes.std(axis=0) < 0.02 * amplitudes.mean(axis=0)).all()
     for path in ("uvh5-dirty.fits", "uvfits-dirty.fits", "uvh5.fits", "uvfits.fits"):
         height, place = peak_of(path)
-        print(path, place.separation(scene.source).rad * longest, 1 / longest * 206265, height / amplitudes.mean())
         assert place.separation(scene.source).rad < 0.1 / longest, path
         assert height == pytest.approx(amplitudes.mean(), rel=0.1), path
 

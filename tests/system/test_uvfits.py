@@ -56,7 +56,9 @@ def assert_equal(paths, uvh5="out.uvh5"):
         assert np.array_equal(part.time_array, whole.time_array)
         assert part.get_pols() == whole.get_pols()
         for name in ("uvw_array", "integration_time"):
-            np.testing.assert_allclose(getattr(part, name), getattr(whole, name), rtol=1e-7, atol=1e-9)
+            np.testing.assert_allclose(
+                getattr(part, name), getattr(whole, name), rtol=1e-7, atol=1e-9
+            )
         [ours], [theirs] = (x.phase_center_catalog.values() for x in (part, whole))
         for key in ("cat_lon", "cat_lat", "cat_frame", "cat_epoch"):
             assert ours[key] == pytest.approx(theirs[key], abs=1e-13)
@@ -128,7 +130,7 @@ def test_casa_and_pyuvdata_at_255_256_and_257_antennas(fast_revis):
         [path] = write_both(fast_revis, *job, name=name)
         run("./import", path, f"{name}.ms")
         whole, rows = assert_equal([path], f"{name}.uvh5"), table(f"{name}.ms", ack=False)
-        columns = "ANTENNA1 ANTENNA2 DATA FLAG WEIGHT_SPECTRUM UVW TIME INTERVAL".split()
+        columns = ["ANTENNA1", "ANTENNA2", "DATA", "FLAG", "WEIGHT_SPECTRUM", "UVW", "TIME", "INTERVAL"]
         casa = {column: rows.getcol(column) for column in columns}
         casa["CHAN_FREQ"] = table(f"{name}.ms/SPECTRAL_WINDOW", ack=False).getcell("CHAN_FREQ", 0)
         assert np.array_equal([casa["ANTENNA1"], casa["ANTENNA2"]], antenna_indices(whole))
@@ -227,7 +229,9 @@ def test_images_and_models_equal_those_of_uvh5(revis):
 
         revis("image", name, "--predict=out.uvh5.fits", "-o", f"model-{name}")
         ours, wanted = open_strictly(f"model-{name}"), open_strictly("model-out.uvh5")
-        assert np.abs(ours.data_array - wanted.data_array).max() < 1e-3 * wanted.data_array.real.max()
+        assert (
+            np.abs(ours.data_array - wanted.data_array).max() < 1e-3 * wanted.data_array.real.max()
+        )
         assert np.array_equal(ours.flag_array, wanted.flag_array)
         assert np.array_equal(ours.nsample_array, wanted.nsample_array)
         assert "replaced by a model" in ours.history
