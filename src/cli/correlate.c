@@ -44,7 +44,8 @@ enum {
 
 static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
-    {"output", 'o', "OUT", 0, "A .uvh5 file, spead://HOST:PORT, or with --format a directory", 0},
+    {"output", 'o', "OUT", 0,
+     "A .uvh5 or .uvfits file, spead://HOST:PORT, or with --format a directory", 0},
     {"format", FORMAT, "mwax-fits|gpubox", 0, "The MWA's own FITS, with a metafits to match", 0},
     {"raw", RAW, NULL, 0, "Plain sums of products: no scaling, corrections or flags", 0},
     {"precision", PRECISION, "single|double", 0, "Of UVH5 values; double holds raw sums exactly",

@@ -2,7 +2,9 @@
 
 import json
 import os
+import resource
 import signal
+from functools import partial
 from pathlib import Path
 
 import captures
@@ -130,8 +132,7 @@ def test_casa_and_pyuvdata_at_255_256_and_257_antennas(fast_revis):
         [path] = write_both(fast_revis, *job, name=name)
         run("./import", path, f"{name}.ms")
         whole, rows = assert_equal([path], f"{name}.uvh5"), table(f"{name}.ms", ack=False)
-        columns = ["ANTENNA1", "ANTENNA2", "DATA", "FLAG", "WEIGHT_SPECTRUM", "UVW", "TIME", "INTERVAL"]
-        casa = {column: rows.getcol(column) for column in columns}
+        casa = {key: rows.getcol(key) for key in rows.colnames() if key != "FLAG_CATEGORY"}
         casa["CHAN_FREQ"] = table(f"{name}.ms/SPECTRAL_WINDOW", ack=False).getcell("CHAN_FREQ", 0)
         assert np.array_equal([casa["ANTENNA1"], casa["ANTENNA2"]], antenna_indices(whole))
         order = [0, 2, 3, 1]
@@ -249,3 +250,13 @@ def test_damaged_files_are_refused(revis):
     ]:
         Path("bad.uvfits").write_bytes(content)
         assert words in revis("compare", "bad.uvfits", "out.uvh5", status=3).stderr
+
+
+def test_a_large_file_is_not_held_in_memory(fast_revis):
+    [path] = write_both(fast_revis, *write_mwa(), "-c32")
+    whole = Path(path).read_bytes()
+    Path(path).write_bytes(whole.replace(b"GCOUNT  = %20d" % 60, b"GCOUNT  = %20d" % 2**24))
+    os.truncate(path, 2**32)
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (2**30, 2**30))
+    done = fast_revis("compare", path, path, status=3, preexec_fn=limit)
+    assert "no AIPS AN table" in done.stderr

@@ -46,11 +46,13 @@ static rv_status eda2_select(rv_source *source, const bool *used, rv_error *err)
     return RV_OK;
 }
 
-/* One tile's rows are read after the block, and then put in their places. */
+/* One tile's rows are read after the block, and then put in their places. A merged file asks for
+ * the same room, so that it is cut into the same slices and gives the same bits. */
 static size_t eda2_block_bytes(const rv_source *source, int64_t n_samples)
 {
     const eda2_source *s = (const eda2_source *)source;
-    return (size_t)n_samples * (row_bytes(s) + (s->n_tiles > 1 ? tile_row_bytes(s) : 0));
+    return (size_t)n_samples *
+           (row_bytes(s) + tile_row_bytes(s) / (size_t)(s->n_tiles > 1 ? 1 : s->tile_groups));
 }
 
 /* The recorder leaves zeros for the packets that it missed, and noise is never zero in a whole

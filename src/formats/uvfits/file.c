@@ -1,6 +1,7 @@
 #include "formats/uvfits/file.h"
 
 #include "base/infile.h"
+#include "base/text.h"
 #include "sky/geometry.h"
 
 #include <endian.h>
@@ -32,16 +33,28 @@ static rv_status refuse(const rv_uvfits_file *f, const char *cause, rv_error *er
                    f->table.path, cause);
 }
 
-double rv_uvfits_key(rv_uvfits_file *f, const char *key, double otherwise)
+/* Without any quotes, or "" if there is no such key. */
+static void text_key(const rv_uvfits_file *f, const char *key, char out[FLEN_VALUE])
 {
-    double value;
-    return fits_read_key_dbl(f->header.file, key, &value, NULL, &(int){0}) ? otherwise : value;
+    char start[FLEN_CARD], card[FLEN_CARD] = "", value[FLEN_CARD] = "", comment[FLEN_CARD];
+    snprintf(start, sizeof start, "%-8s=", key);
+    for (int64_t at = 0; !*card && at < f->data_offset; at += RV_FITS_CARD)
+        if (strncmp(f->cards + at, start, strlen(start)) == 0)
+            memcpy(card, f->cards + at, RV_FITS_CARD);
+    fits_parse_value(card, value, comment, &(int){0});
+    char *text = value + (*value == '\'');
+    text[strcspn(text, "'")] = '\0';
+    snprintf(out, FLEN_VALUE, "%s", rv_trim(text));
 }
 
-static void text_key(rv_uvfits_file *f, const char *key, char out[FLEN_VALUE])
+double rv_uvfits_key(const rv_uvfits_file *f, const char *key, double otherwise)
 {
-    if (fits_read_key_str(f->header.file, key, out, NULL, &(int){0}))
-        *out = '\0';
+    char text[FLEN_VALUE], *end;
+    text_key(f, key, text);
+    if ((end = strchr(text, 'D'))) /* Fortran's exponent */
+        *end = 'E';
+    double value = strtod(text, &end);
+    return end != text && !*end && isfinite(value) ? value : otherwise;
 }
 
 static double indexed_key(rv_uvfits_file *f, const char *root, int index, double otherwise)
@@ -67,18 +80,6 @@ static int indexed_name(rv_uvfits_file *f, const char *root, int index, const ch
     return i;
 }
 
-/* Reads some bytes of the file, to follow `n_blank` spaces. */
-static rv_status load_part(rv_uvfits_file *f, rv_fits *fits, size_t n_blank, rv_span bytes,
-                           rv_error *err)
-{
-    fits->size = n_blank + (size_t)(bytes.end - bytes.first);
-    if (!(fits->bytes = malloc(fits->size)))
-        return rv_out_of_memory(err);
-    memset(fits->bytes, ' ', n_blank);
-    return rv_infile_read(f->fd, f->table.path, (char *)fits->bytes + n_blank, fits->size - n_blank,
-                          bytes.first, err);
-}
-
 static rv_status load_header(rv_uvfits_file *f, rv_error *err)
 {
     for (bool ended = false; !ended; f->data_offset += RV_FITS_BLOCK) {
@@ -89,8 +90,9 @@ static rv_status load_header(rv_uvfits_file *f, rv_error *err)
         for (const char *card = block; card < block + sizeof block; card += RV_FITS_CARD)
             ended |= memcmp(card, "END     ", 8) == 0;
     }
-    RV_TRY(load_part(f, &f->header, 0, (rv_span){0, f->data_offset}, err));
-    return rv_fits_open_bytes(&f->header, f->table.path, READONLY, err);
+    if (!(f->cards = malloc((size_t)f->data_offset)))
+        return rv_out_of_memory(err);
+    return rv_infile_read(f->fd, f->table.path, f->cards, (size_t)f->data_offset, 0, err);
 }
 
 /* They are shown to cfitsio after a primary header without data. */
@@ -101,10 +103,14 @@ static rv_status load_tables(rv_uvfits_file *f, rv_error *err)
                                         "NAXIS   =                    0", "END"};
     int64_t n_blocks = rv_ceil_div(f->table.n_rows * f->row_bytes, RV_FITS_BLOCK);
     int64_t first = RV_MIN(f->data_offset + n_blocks * RV_FITS_BLOCK, f->size);
-    RV_TRY(load_part(f, &f->tables, RV_FITS_BLOCK,
-                     (rv_span){first, RV_MIN(f->size, first + MAX_TABLE_BYTES)}, err));
+    size_t size = (size_t)RV_MIN(f->size - first, MAX_TABLE_BYTES);
+    char *bytes = f->tables.bytes = malloc(f->tables.size = RV_FITS_BLOCK + size);
+    if (!bytes)
+        return rv_out_of_memory(err);
+    RV_TRY(rv_infile_read(f->fd, f->table.path, bytes + RV_FITS_BLOCK, size, first, err));
+    memset(bytes, ' ', RV_FITS_BLOCK);
     for (size_t i = 0; i < RV_COUNT(cards); i++)
-        memcpy((char *)f->tables.bytes + i * RV_FITS_CARD, cards[i], strlen(cards[i]));
+        memcpy(bytes + i * RV_FITS_CARD, cards[i], strlen(cards[i]));
     return rv_fits_open_bytes(&f->tables, f->table.path, READONLY, err);
 }
 
@@ -378,7 +384,7 @@ rv_status rv_uvfits_read_values(rv_uvfits_file *f, rv_span rows, int first_chan,
 
 void rv_uvfits_file_close(rv_uvfits_file *f)
 {
-    rv_fits_free(&f->header);
+    free(f->cards);
     rv_fits_free(&f->tables);
     if (f->fd >= 0)
         close(f->fd);

@@ -1,4 +1,5 @@
-/* A UVFITS file that is open for reading. cfitsio sees only its header and its tables. */
+/* A UVFITS file that is open for reading. cfitsio opens only its tables: shown the primary header,
+ * it would allocate all the data that this describes. */
 #ifndef RV_FORMATS_UVFITS_FILE_H
 #define RV_FORMATS_UVFITS_FILE_H
 
@@ -15,7 +16,8 @@ typedef struct {
 
 typedef struct {
     rv_table table; /* all but `ops` */
-    rv_fits header, tables;
+    char *cards;    /* of the primary header, which has `data_offset` bytes */
+    rv_fits tables;
     int fd, word_bytes;
     int64_t size, data_offset, row_bytes;
 
@@ -38,7 +40,7 @@ typedef struct {
 rv_status rv_uvfits_file_open(rv_uvfits_file *file, const char *path, rv_error *err);
 
 /* A number of the primary header. */
-double rv_uvfits_key(rv_uvfits_file *file, const char *key, double otherwise);
+double rv_uvfits_key(const rv_uvfits_file *file, const char *key, double otherwise);
 
 /* A new copy of a column of a table, as doubles, row after row. NULL if there is none, or if it has
  * no numbers or more than `most`. */
