@@ -8,13 +8,14 @@ import pytest
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.wcs import WCS
-from harness import run, tool
+from harness import ENVIRONMENT, run, tool
 from pyuvdata import UVData
 from visibilities import open_strictly
 
 import sky
 
 SECOND, DURATION_S, SIZE = 8, 0.01, 256
+ONE_BLAS_THREAD = ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"}  # or WSClean refuses to run
 
 
 class Scene:
@@ -102,7 +103,7 @@ def test_a_source_lands_in_its_place(fast_revis, data, write, metafits, channel,
     for vis in ("uvh5", "uvfits"):
         UVData.from_file(f"sky.{vis}").write_ms(f"{vis}.ms")  # the tutorial's route
         grid = ["-size", SIZE, SIZE, "-scale", f"{pixel_arcsec}asec", "-weight", "natural"]
-        run(tool("wsclean"), "-j", 1, "-name", vis, *grid, f"{vis}.ms")
+        run(tool("wsclean"), "-j", 1, "-name", vis, *grid, f"{vis}.ms", env=ONE_BLAS_THREAD)
         grid = [f"--size={SIZE}", f"--scale={pixel_arcsec}arcsec"]
         fast_revis("image", f"sky.{vis}", "-o", f"{vis}.fits", *grid)
 
