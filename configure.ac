@@ -24,6 +24,7 @@ RV_LIBRARY([jansson], [jansson], [jansson.h], [jansson], [json_object_update_new
 RV_LIBRARY([libpcap], [libpcap], [pcap/pcap.h], [pcap], [pcap_fopen_offline], [libpcap-dev])
 RV_LIBRARY([zlib], [zlib], [zlib.h], [z], [compress2], [zlib1g-dev])
 RV_LIBRARY([liblzf], [liblzf], [lzf.h], [lzf], [lzf_decompress], [liblzf-dev])
+RV_LIBRARY([libpng], [libpng], [png.h], [png], [png_image_write_to_memory], [libpng-dev])
 AC_SUBST([DEP_CPPFLAGS])
 AC_SUBST([DEP_LIBS])
 

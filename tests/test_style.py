@@ -9,7 +9,7 @@ from harness import ROOT, run, tool
 # Each layer may include those after it. Names on one level may not include one another.
 LAYERS = [
     {"cli"},
-    {"compare", "correlate", "inspect", "replay", "simulate"},
+    {"compare", "correlate", "image", "inspect", "replay", "simulate"},
     {"pipeline"},
     {"formats"},
     {"kernels"},
@@ -26,6 +26,7 @@ LIBRARIES = [
     "jansson",
     "libpcap",
     "liblzf",
+    "libpng",
     "zlib",
     "openblas",
 ]

@@ -44,7 +44,8 @@ enum {
 
 static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
-    {"output", 'o', "OUT", 0, "A .uvh5 file, spead://HOST:PORT, or with --format a directory", 0},
+    {"output", 'o', "OUT", 0,
+     "A .uvh5 or .uvfits file, spead://HOST:PORT, or with --format a directory", 0},
     {"format", FORMAT, "mwax-fits|gpubox", 0, "The MWA's own FITS, with a metafits to match", 0},
     {"raw", RAW, NULL, 0, "Plain sums of products: no scaling, corrections or flags", 0},
     {"precision", PRECISION, "single|double", 0, "Of UVH5 values; double holds raw sums exactly",
@@ -306,18 +307,6 @@ static rv_status open_summary(rv_outfile **file, const char *path, const rv_plan
     return rv_outfile_open(file, path, plan->output.overwrite, err);
 }
 
-static rv_status write_summary(rv_outfile *file, const json_t *summary, rv_error *err)
-{
-    char *text = cli_json_text(summary);
-    rv_status st = text ? RV_OK : rv_out_of_memory(err);
-    if (text && !file)
-        fputs(text, stdout);
-    else if (text && (st = rv_outfile_write(file, text, strlen(text), 0, err)) == RV_OK)
-        st = rv_outfile_commit(&file, 1, err);
-    free(text);
-    return st;
-}
-
 static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes, double start_s,
                           rv_error *err)
 {
@@ -331,7 +320,7 @@ static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes,
     if (st == RV_OK && args->summary) {
         json_object_set(summary, "notes", notes->kept);
         json_object_set_new(summary, "dry_run", json_boolean(args->dry_run));
-        st = write_summary(file, summary, err);
+        st = cli_write_summary(file, summary, err);
     }
     rv_outfile_free(file);
     json_decref(summary);

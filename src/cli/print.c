@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 24 };
@@ -138,6 +139,18 @@ char *cli_json_text(const json_t *value)
     char *text = json ? rv_format("%s\n", json) : NULL;
     free(json);
     return text;
+}
+
+rv_status cli_write_summary(rv_outfile *file, const json_t *summary, rv_error *err)
+{
+    char *text = cli_json_text(summary);
+    rv_status st = text ? RV_OK : rv_out_of_memory(err);
+    if (text && !file)
+        fputs(text, stdout);
+    else if (text && (st = rv_outfile_write(file, text, strlen(text), 0, err)) == RV_OK)
+        st = rv_outfile_commit(&file, 1, err);
+    free(text);
+    return st;
 }
 
 double cli_number(const json_t *object, const char *key)

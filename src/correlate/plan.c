@@ -8,27 +8,13 @@
 #include "correlate/multiplier.h"
 #include "correlate/pieces.h"
 #include "formats/formats.h"
+#include "formats/uvfits/uvfits.h"
 #include "pipeline/baseband.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { MAX_RECORDED_INPUTS = 1000, MAX_RECORDED_WORDS = 200 };
-
-static json_t *record_command(char **command)
-{
-    json_t *words = json_array();
-    for (int i = 0; command && command[i]; i++) {
-        int n_left = 0;
-        while (n_left <= MAX_RECORDED_WORDS / 2 && command[i + n_left])
-            n_left++;
-        /* A shell may have expanded a pattern to thousands of names; options are at the ends. */
-        if (i < MAX_RECORDED_WORDS / 2 || n_left <= MAX_RECORDED_WORDS / 2)
-            json_array_append_new(words, rv_json_text(command[i]));
-        else if (i == MAX_RECORDED_WORDS / 2)
-            json_array_append_new(words, json_string("..."));
-    }
-    return words;
-}
+enum { MAX_RECORDED_INPUTS = 1000 };
 
 static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, rv_notes *notes)
 {
@@ -38,11 +24,11 @@ static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, r
     for (size_t i = 0; i < inputs->n_files; i++)
         if (!inputs->files[i].passed_over && ++n_files <= MAX_RECORDED_INPUTS)
             json_array_append_new(paths, rv_json_text(inputs->files[i].path));
-    json_t *record =
-        json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version", RV_VERSION, "command",
-                  record_command(plan->options->command), "inputs", paths, "n_input_files", n_files,
-                  "metadata", obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(),
-                  "raw", plan->options->raw, "placeholders", obs->sky_remedy != NULL);
+    json_t *record = json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version",
+                               RV_VERSION, "command", rv_json_command(plan->options->command),
+                               "inputs", paths, "n_input_files", n_files, "metadata",
+                               obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(),
+                               "raw", plan->options->raw, "placeholders", obs->sky_remedy != NULL);
     json_object_update_new(record,
                            rv_corrections_json(&plan->corrections, &plan->options->corrections));
     json_object_set_new(record, "notes", notes->kept ? json_deep_copy(notes->kept) : json_null());
@@ -52,13 +38,15 @@ static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, r
 static rv_status check_sky(const rv_plan *plan, rv_notes *notes, rv_error *err)
 {
     const char *remedy = plan->source->obs.sky_remedy;
+    const rv_obs *obs = &plan->source->obs;
+    const char *lack = obs->heaps.sample_ticks ? "the packets do not describe the observation"
+                       : isnan(obs->antennas[0].enu_m[0])
+                           ? "the antennas' positions are not known"
+                           : "the files do not describe the observation";
     if (remedy && !plan->options->raw)
-        return rv_fail(
-            err, plan->source->obs.id ? RV_INPUT : RV_USAGE,
-            "%s: %s: %s. Or give --raw for plain sums with placeholders.", plan->source->name,
-            plan->source->obs.heaps.sample_ticks ? "the packets do not describe the observation"
-                                                 : "the antennas' positions are not known",
-            remedy);
+        return rv_fail(err, obs->id ? RV_INPUT : RV_USAGE,
+                       "%s: %s: %s. Or give --raw for plain sums with placeholders.",
+                       plan->source->name, lack, remedy);
     if (remedy)
         rv_note(notes, RV_NOTE,
                 "the output has placeholders for the positions and frequencies that the input "
@@ -173,14 +161,19 @@ static rv_status plan_sink(rv_plan *plan, rv_notes *notes, rv_error *err)
 
 /* Opening live input waits for heaps that cannot be had again, so what is sure to fail comes first.
  */
-static rv_status check_before_listening(const rv_correlate_options *options, rv_error *err)
+static rv_status check_before_listening(const rv_plan *plan, rv_error *err)
 {
+    const rv_correlate_options *options = plan->options;
     const rv_source_options *source = &options->source;
     if (!options->raw && !(source->receiver && source->sync_time.gps_s && source->antennas_path))
         return rv_fail(err, RV_USAGE,
                        "%s: packets do not describe the observation. Give --receiver, --sync-time "
                        "and --antennas, or --raw for plain sums with placeholders.",
                        source->url);
+    bool is_phased =
+        options->corrections.centre_kind != RV_OWN_CENTRE || options->corrections.is_tracked;
+    if (plan->format == &rv_uvfits_output)
+        RV_TRY(rv_uvfits_check(options->output, is_phased, options->raw, options->is_double, err));
     if (rv_is_endpoint_url(options->output))
         return rv_endpoint_parse(options->output, &(rv_endpoint){0}, err);
     return rv_pieces_check(options->output, options->split_s, options->overwrite, err);
@@ -210,7 +203,7 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
     RV_TRY(rv_kernels_choose(&plan->kernels, options->kernel, err));
     RV_TRY(rv_output_format_find(&plan->format, options->format, options->output, err));
     if (options->source.url)
-        RV_TRY(check_before_listening(options, err));
+        RV_TRY(check_before_listening(plan, err));
     RV_TRY(rv_source_open(&plan->source, inputs, &options->source, notes, err));
     RV_TRY(rv_select(&plan->axes, plan->source, &options->selection, notes, err));
     RV_TRY(check_sky(plan, notes, err));
@@ -230,8 +223,8 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                     .overwrite = options->overwrite,
                     .inputs = inputs,
                     .provenance = plan->provenance,
-.cables_corrected = plan->corrections.on[RV_CABLE_DELAYS],
-.passband_corrected = plan->corrections.on[RV_PASSBAND],
+                    .cables_corrected = plan->corrections.on[RV_CABLE_DELAYS],
+                    .passband_corrected = plan->corrections.on[RV_PASSBAND],
                     .centre = plan->corrections.is_phased ? &plan->corrections.centre : NULL,
                     .interface = options->source.interface,
                     .ttl = options->ttl};

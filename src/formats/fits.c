@@ -82,6 +82,11 @@ rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_by
                                  path, rv_quantity_label((double)max_bytes, RV_BYTES).text);
     close(fd);
     RV_TRY(st);
+    return rv_fits_open_bytes(fits, path, mode, err);
+}
+
+rv_status rv_fits_open_bytes(rv_fits *fits, const char *path, int mode, rv_error *err)
+{
     fits->size -= fits->size % RV_FITS_BLOCK; /* cfitsio reads whole blocks */
     if (fits->size == 0)
         fits->status = END_OF_FILE;
@@ -120,6 +125,17 @@ void rv_fits_set_real(rv_fits *fits, const char *key, double value, const char *
 void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const char *comment)
 {
     fits_update_key_longstr(fits->file, key, value, comment, &fits->status);
+}
+
+void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally)
+{
+    rv_fits_set_integer(fits, "NSAMPLES", (int64_t)tally->total, "input samples, in all bands");
+    for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++) {
+        char key[FLEN_KEYWORD], comment[FLEN_COMMENT];
+        snprintf(key, sizeof key, "NLOST%d", cause + 1);
+        snprintf(comment, sizeof comment, "lost: %s", rv_loss_cause_name((rv_loss_cause)cause));
+        rv_fits_set_integer(fits, key, (int64_t)tally->lost[cause], comment);
+    }
 }
 
 void rv_fits_add_history(rv_fits *fits, const json_t *record)

@@ -4,6 +4,7 @@
 #define RV_FORMATS_FITS_H
 
 #include "base/error.h"
+#include "obs/sink.h"
 
 #include <fitsio.h>
 #include <jansson.h>
@@ -23,6 +24,9 @@ typedef struct {
 /* Starts an empty file. */
 void rv_fits_create(rv_fits *fits);
 
+/* Opens what the caller put in `bytes` and `size`, which came from malloc and from `path`. */
+rv_status rv_fits_open_bytes(rv_fits *fits, const char *path, int mode, rv_error *err);
+
 /* Opens a private copy of a file. Refuses one above `max_bytes`. `mode` is
  * READONLY, or READWRITE for a file that is known to be whole: cfitsio grows a writable one to
  * whatever size a header claims. */
@@ -35,6 +39,9 @@ rv_status rv_fits_check_whole(rv_fits *fits, const char *path, rv_error *err);
 void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const char *comment);
 void rv_fits_set_real(rv_fits *fits, const char *key, double value, const char *comment);
 void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const char *comment);
+
+/* Sets NSAMPLES, and NLOSTn for every cause. */
+void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally);
 
 /* Writes `record` into HISTORY cards as ASCII JSON without white space, so that joining the cards
  * gives it back. */

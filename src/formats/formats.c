@@ -3,21 +3,37 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "base/text.h"
+#include "formats/eda2/eda2.h"
 #include "formats/mwa/mwa.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
+#include "formats/uvfits/uvfits.h"
+#include "formats/uvh5/read.h"
+#include "formats/uvh5/table.h"
 #include "formats/uvh5/uvh5.h"
 #include "formats/vdif/vdif.h"
 
+#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
 /* Formats that are told by name come first: asking them reads nothing. */
-static const rv_input_format *const input_formats[] = {&rv_mwax_input, &rv_mwa_input,
-                                                       &rv_spead_input, &rv_vdif_input};
+static const rv_input_format *const input_formats[] = {
+    &rv_mwax_input, &rv_mwa_input, &rv_eda2_input, &rv_spead_input, &rv_vdif_input};
 
-static const rv_output_format *const output_formats[] = {&rv_uvh5_output, &rv_mwax_fits_output,
-                                                         &rv_gpubox_output, &rv_xeng_format};
+static const rv_output_format *const output_formats[] = {
+    &rv_uvh5_output, &rv_uvfits_output, &rv_mwax_fits_output, &rv_gpubox_output, &rv_xeng_format};
+
+typedef struct {
+    bool (*claims)(const char *path);
+    rv_status (*open_dumps)(rv_vis_reader **out, const char *path, rv_error *err);
+    rv_status (*open_table)(rv_table **out, const char *path, rv_error *err);
+} vis_format;
+
+static const vis_format vis_formats[] = {
+    {rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open},
+    {rv_uvfits_claims, rv_uvfits_read_open, rv_uvfits_table_open},
+};
 
 static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)
 {
@@ -83,4 +99,50 @@ rv_status rv_output_format_find(const rv_output_format **out, const char *name, 
                    "%s: the name does not say which format to write. End it with one of %s, or "
                    "give --format (%s).",
                    path, extensions, names);
+}
+
+static rv_status find_vis_format(const vis_format **out, const char *path, rv_error *err)
+{
+    int fd;
+    RV_TRY(rv_infile_open(path, &fd, NULL, err));
+    close(fd);
+    *out = NULL;
+    for (int i = 0; !*out && i < RV_COUNT(vis_formats); i++)
+        if (vis_formats[i].claims(path))
+            *out = &vis_formats[i];
+    return RV_OK;
+}
+
+rv_status rv_vis_open(rv_vis_reader **out, const char *path, rv_error *err)
+{
+    const vis_format *format;
+    *out = NULL;
+    RV_TRY(find_vis_format(&format, path, err));
+    return format ? format->open_dumps(out, path, err) : RV_OK;
+}
+
+rv_status rv_table_open(rv_table **out, const char *path, rv_error *err)
+{
+    const vis_format *format;
+    *out = NULL;
+    RV_TRY(find_vis_format(&format, path, err));
+    if (!format)
+        return rv_fail(err, RV_INPUT,
+                       "%s: it is neither UVH5 nor UVFITS. Give the output of 'revis correlate'.",
+                       path);
+    return format->open_table(out, path, err);
+}
+
+rv_status rv_table_copy_open(rv_table_copy **out, const rv_table *table, rv_outfile *file,
+                             const json_t *record, rv_error *err)
+{
+    const rv_output_format *named;
+    *out = NULL;
+    if (rv_output_format_find(&named, NULL, file->path, err) != RV_OK ||
+        strcmp(named->name, table->format) != 0)
+        return rv_fail(err, RV_USAGE,
+                       "%s: the model is written as a copy of %s. End its name with .%s.",
+                       file->path, table->path, table->format);
+    return (named == &rv_uvfits_output ? rv_uvfits_copy_open : rv_uvh5_copy_open)(out, table, file,
+                                                                                  record, err);
 }

@@ -39,6 +39,18 @@ def catalogue_seeds(_):
         yield buffer.getvalue()[:4096]
 
 
+def eda2_seeds(_):
+    return [b"# title\r\na\t1 2 3\r\n'b',-1e1,2,3", b"idx name E N U flagged\n0 a 1 2 3 True\n"]
+
+
+def uvfits_seeds(revis):
+    mode = captures.Mode()
+    capture = captures.save_pcap(mode.packets(captures.noise(n_antennas=2)).values())
+    job = [capture, *mode.options, *captures.sky_options(2), "--spectra=128"]
+    revis("correlate", *job, "--phase-centre=zenith", "-o", "seed.uvfits")
+    return [Path("seed.uvfits").read_bytes()]
+
+
 def metafits_seeds(revis):
     """The copy that goes with two tiles' visibilities is small, and so quick to read."""
     revis("simulate", "mwa", "-o", "sky", "--duration", "1ms")
@@ -103,6 +115,8 @@ TARGETS = {
     "values": (values_seeds, 100_000),
     "list": (list_seeds, 20_000),
     "catalogue": (catalogue_seeds, 10_000),
+    "eda2": (eda2_seeds, 10_000),
+    "uvfits": (uvfits_seeds, 2_000),
     "metafits": (metafits_seeds, 5_000),
     "spead": (spead_seeds, 2_000),
     "vdif": (vdif_seeds, 2_000),

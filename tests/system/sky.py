@@ -31,3 +31,8 @@ def delays_s(tiles, source, gps_s, after_s):
     north, east, up = place.cartesian.xyz.value
     ahead_m = (tiles.enu_m @ [east, north, up]).T
     return (tiles.cables_m - ahead_m[..., None]) / mwa.LIGHT_M_S
+
+
+def gaussian(rng, *shape):
+    """Complex noise of unit power."""
+    return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] * 0.5**0.5

@@ -22,6 +22,9 @@ typedef struct {
 /* Truncates `path`. Close `h5` even on failure. */
 void rv_h5_create(rv_h5 *h5, const char *path);
 
+/* For reading. Close `h5` even on failure. */
+void rv_h5_open(rv_h5 *h5, const char *path);
+
 /* Closes whatever is open in the file, and the file. Does nothing the second time. */
 void rv_h5_close(rv_h5 *h5);
 
@@ -36,6 +39,9 @@ void rv_h5_put_text(rv_h5 *h5, const char *name, const char *text);
 /* Fixed-length strings. Element i is texts[i % n_texts]. */
 void rv_h5_put_texts(rv_h5 *h5, const char *name, rv_h5_shape shape, const char *const *texts,
                      size_t n_texts);
+
+/* A new copy of a dataset that is one string, of fixed or variable length, or else NULL. */
+char *rv_h5_get_text(hid_t file, const char *name);
 
 /* A dataset to be written later. With `chunk` it is chunked; with `fill`, whatever is never written
  * takes no space and reads as that value. */
