@@ -5,8 +5,8 @@
 
 #include <erfam.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_AXES = 8 };
 
@@ -119,14 +119,7 @@ rv_status rv_model_open(rv_model *model, const char *path, int min_size, int max
     memcpy(model->lengths, lengths, sizeof model->lengths);
     RV_TRY(read_projection(model, err));
     RV_TRY(place_in_square(model, min_size, max_size, err));
-    RV_TRY(read_further_axes(model, n_axes, lengths, err));
-
-    LONGLONG start = 0;
-    fits_get_hduaddrll(fits->file, NULL, &start, NULL, &fits->status);
-    double n_pixels = (double)lengths[0] * (double)lengths[1] * model->n_planes;
-    if ((double)start + n_pixels * abs(bits) / 8 > (double)fits->size)
-        fits->status = END_OF_FILE;
-    return rv_fits_check(fits, RV_INPUT, path, "read its pixels", err);
+    return read_further_axes(model, n_axes, lengths, err);
 }
 
 int rv_model_plane_at(const rv_model *model, double freq_hz)

@@ -4,6 +4,7 @@
 #include "base/infile.h"
 #include "base/units.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -85,6 +86,12 @@ rv_status rv_fits_load(rv_fits *fits, const char *path, int mode, int64_t max_by
     return rv_fits_open_bytes(fits, path, mode, err);
 }
 
+/* cfitsio would pad even a read-only file with zeros, to the size that its header claims. */
+static void *keep_size(void *bytes, size_t size)
+{
+    return size <= malloc_usable_size(bytes) ? bytes : NULL;
+}
+
 rv_status rv_fits_open_bytes(rv_fits *fits, const char *path, int mode, rv_error *err)
 {
     fits->size -= fits->size % RV_FITS_BLOCK; /* cfitsio reads whole blocks */
@@ -92,8 +99,11 @@ rv_status rv_fits_open_bytes(rv_fits *fits, const char *path, int mode, rv_error
         fits->status = END_OF_FILE;
     else if (!tables_open_soundly(fits))
         fits->status = BAD_ORDER;
-    fits_open_memfile(&fits->file, "memory", mode, &fits->bytes, &fits->size, 0, realloc,
-                      &fits->status);
+    size_t size = fits->size;
+    fits_open_memfile(&fits->file, "memory", mode, &fits->bytes, &fits->size, 0,
+                      mode == READONLY ? keep_size : realloc, &fits->status);
+    if (mode == READONLY && fits->size > size)
+        fits->status = END_OF_FILE;
     return rv_fits_check(fits, RV_INPUT, path, "read its header", err);
 }
 
@@ -196,10 +206,11 @@ rv_status rv_fits_check(const rv_fits *fits, rv_status kind, const char *path, c
 {
     if (fits->status == 0)
         return RV_OK;
-    if (fits->status == MEMORY_ALLOCATION)
+    bool wanted_memory = fits->status == MEMORY_ALLOCATION; /* of input, see keep_size() */
+    if (wanted_memory && kind != RV_INPUT)
         return rv_out_of_memory(err);
     char cause[FLEN_STATUS];
-    fits_get_errstatus(fits->status, cause);
+    fits_get_errstatus(wanted_memory ? END_OF_FILE : fits->status, cause);
     return rv_fail(err, kind, "%s: cannot %s: %s.%s", path, action, cause,
                    kind == RV_INPUT ? " It may be cut short or damaged: fetch it again." : "");
 }

@@ -7,7 +7,16 @@ import pytest
 from harness import BUILD, ENVIRONMENT, ROOT, Revis, lacking, run, tool
 
 SOURCE = ROOT / "src" / "kernels" / "gpu" / "backend.cu"
-KERNELS = {"turn", "multiply_integers", "decode", "channelise", "multiply_floats", "add", "gather", "spread"}
+KERNELS = {
+    "turn",
+    "multiply_integers",
+    "decode",
+    "channelise",
+    "multiply_floats",
+    "add",
+    "gather",
+    "spread",
+}
 HIDDEN = ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 SAMPLES = ROOT / "data-samples" / "vdif"
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import BUILD, run, tool
 
-CHECKS_PER_SET = 7
+CHECKS_PER_SET = 8
 
 
 def passed_sets(text):

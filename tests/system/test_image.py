@@ -286,8 +286,10 @@ def test_bad_models(revis):
     model = Path(write_model(flat))
     assert_refused(revis, 2, "one file", *job, Table().write("b.uvh5"))
     assert_refused(revis, 2, "with .uvh5", *job, "-o", "o.fits")
-    model.write_bytes(model.read_bytes()[:6000])
-    assert_refused(revis, 3, "cut short", *job)
+    whole = model.read_bytes()
+    for damaged in (whole[:9000], whole.replace(b"         32", b" 2000000000", 1)):
+        model.write_bytes(damaged)
+        assert_refused(revis, 3, "cut short", *job)
 
 
 def test_a_signal_leaves_nothing(fast_revis):

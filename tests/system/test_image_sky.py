@@ -87,7 +87,7 @@ def test_a_model_gives_pyuvdata_s_visibilities(revis):
     assert got == want
 
 
-@pytest.mark.parametrize("name", ["sky.uvh5"])
+@pytest.mark.parametrize("name", ["sky.uvh5", "sky.uvfits"])
 def test_the_simulated_sky(fast_revis, name):
     fast_revis("simulate", "mwa", "-o", "sky")
     fast_revis("correlate", "sky", "--duration=0.1s", "-f320kHz", "-o", name)
