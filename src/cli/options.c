@@ -52,6 +52,18 @@ double cli_positive(const char *option, const char *text, rv_unit unit)
     return value;
 }
 
+double cli_chance(const char *option, const char *text)
+{
+    char *end;
+    double chance = strtod(text, &end);
+    bool percent = *end == '%';
+    chance /= percent ? 100 : 1;
+    if (end == text || end[percent] || !(chance >= 0 && chance <= 1))
+        cli_usage_error("%s '%s': expected a chance from 0 to 1, such as 0.01 or 1%%.", option,
+                        text);
+    return chance;
+}
+
 rv_when cli_when(const char *option, const char *text)
 {
     rv_error err;

@@ -35,6 +35,9 @@ int cli_power_of_two(const char *option, const char *text, int high);
 /* Above zero. */
 double cli_positive(const char *option, const char *text, rv_unit unit);
 
+/* From 0 to 1, or a percentage. */
+double cli_chance(const char *option, const char *text);
+
 rv_when cli_when(const char *option, const char *text);
 
 /* The index of `text` in `words`, which ends with NULL. Letter case is ignored. */

@@ -97,18 +97,6 @@ static int parse_packet_size(const char *text)
     return (int)bytes;
 }
 
-static double parse_chance(const char *option, const char *text)
-{
-    char *end;
-    double chance = strtod(text, &end);
-    bool percent = *end == '%';
-    chance /= percent ? 100 : 1;
-    if (end == text || end[percent] || !(chance >= 0 && chance <= 1))
-        cli_usage_error("%s '%s': expected a chance from 0 to 1, such as 0.01 or 1%%.", option,
-                        text);
-    return chance;
-}
-
 static error_t parse(int key, char *text, struct argp_state *state)
 {
     arguments *args = state->input;
@@ -127,9 +115,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case CLIP: options->clip = true; break;
     case NO_OFFLOAD: options->route.no_offload = true; break;
     case JSON: args->json = true; break;
-    case DROP: options->faults.drop = parse_chance("--drop", text); break;
-    case REORDER: options->faults.reorder = parse_chance("--reorder", text); break;
-    case DUPLICATE: options->faults.duplicate = parse_chance("--duplicate", text); break;
+    case DROP: options->faults.drop = cli_chance("--drop", text); break;
+    case REORDER: options->faults.reorder = cli_chance("--reorder", text); break;
+    case DUPLICATE: options->faults.duplicate = cli_chance("--duplicate", text); break;
     case SEED: options->faults.seed = (uint64_t)cli_integer("--seed", text, 0, INT64_MAX); break;
     case START: selection->start = cli_when("--start", text); break;
     case DURATION: selection->duration_s = cli_positive("--duration", text, RV_SECONDS); break;

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const kinds[] = {"mwa", "vdif", "spead", NULL};
+static const char *const kinds[] = {"mwa", "mwax", "vdif", "spead", NULL};
 static rv_status (*const simulators[])(const rv_simulate_options *, rv_progress *, json_t **,
-                                       rv_error *) = {rv_simulate_mwa, rv_simulate_vdif,
-                                                      rv_simulate_spead};
+                                       rv_error *) = {rv_simulate_mwa, rv_simulate_mwax,
+                                                      rv_simulate_vdif, rv_simulate_spead};
 
 typedef struct {
     rv_simulate_options options;
@@ -28,6 +28,9 @@ enum {
     OVERWRITE,
     BANDS,
     NO_CABLES,
+    OVERSAMPLED,
+    TRACK_DELAYS,
+    DROP,
     ANTENNAS,
     BITS,
     SAMPLING,
@@ -51,21 +54,26 @@ static const struct argp_option option_table[] = {
      0},
     {"seed", SEED, "N", 0, "Default: 1", 0},
     {"start", START, "TIME", 0, "ISO UTC, gps:N, or an offset from the metafits' start", 0},
-    {"duration", DURATION, "2s", 0, "Default: 1 s for the MWA, otherwise 0.1 s", 0},
-    {"antennas", ANTENNAS, "N", 0, "VDIF stations or SPEAD F-engines (default: 4)", 0},
+    {"duration", DURATION, "2s", 0, "Default: 1 s for mwa, 8 s for mwax, otherwise 0.1 s", 0},
+    {"antennas", ANTENNAS, "N", 0, "MWAX tiles, VDIF stations or SPEAD F-engines (default: 4)", 0},
     {"metafits", METAFITS, "FILE", 0, "Take the array and the start from it", 0},
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing files", 0},
     {"threads", 'j', "N", 0, "Default: the cores that this job was given", 0},
-    {NULL, 0, NULL, 0, "MWA:", 2},
+    {NULL, 0, NULL, 0, "MWA and MWAX:", 2},
     {"bands", BANDS, "LIST", 0, "Receiver channels (default: the first)", 0},
     {"no-cables", NO_CABLES, NULL, 0, "Leave out the cable delays of the metafits", 0},
-    {NULL, 0, NULL, 0, "VDIF:", 3},
+    {NULL, 0, NULL, 0, "MWAX:", 3},
+    {"oversampled", OVERSAMPLED, NULL, 0, "Sample each band at 1.6384 MHz", 0},
+    {"track-delays", TRACK_DELAYS, NULL, 0, "Shift inputs by whole samples, as the recorder can",
+     0},
+    {"drop", DROP, "P", 0, "The chance that a packet is lost", 0},
+    {NULL, 0, NULL, 0, "VDIF:", 4},
     {"bits", BITS, "1|2|4|8", 0, "Default: 2", 0},
     {"sampling", SAMPLING, "real|complex", 0, "Default: real", 0},
     {"sample-rate", SAMPLE_RATE, "32MHz", 0, "Of each channel (default: 32 MHz)", 0},
     {"frame-channels", FRAME_CHANNELS, "N", 0, "Adjacent bands in each frame (default: 1)", 0},
     {"frequency", FREQUENCY, "150MHz", 0, "Lower edge of the first band (default: 150 MHz)", 0},
-    {NULL, 0, NULL, 0, "SPEAD:", 4},
+    {NULL, 0, NULL, 0, "SPEAD:", 5},
     {"receiver", RECEIVER, "l|uhf|s0..s4", 0, "Default: l", 0},
     {"nchan", NCHAN, "N", 0, "Channels across the receiver's band (default: 4096)", 0},
     {"channels", CHANNELS, "N", 0, "Channels in each stream (default: 16)", 0},
@@ -111,6 +119,16 @@ static int packet_size(const char *text)
     return (int)bytes;
 }
 
+static void check_arguments(const arguments *args)
+{
+    const rv_simulate_options *o = &args->options;
+    if (!o->directory || !*o->directory)
+        cli_usage_error("no output. Name a directory, for example -o sky.");
+    if (simulators[args->kind] != rv_simulate_mwax &&
+        (o->oversampled || o->track_delays || o->lost_fraction > 0))
+        cli_usage_error("--oversampled, --track-delays and --drop are for mwax. Leave them out.");
+}
+
 static error_t parse(int key, char *text, struct argp_state *state)
 {
     arguments *args = state->input;
@@ -126,6 +144,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case 'j': o->n_threads = (int)cli_integer("--threads", text, 1, RV_MAX_THREADS); break;
     case BANDS: o->bands = text; break;
     case NO_CABLES: o->no_cables = true; break;
+    case OVERSAMPLED: o->oversampled = true; break;
+    case TRACK_DELAYS: o->track_delays = true; break;
+    case DROP: o->lost_fraction = cli_chance("--drop", text); break;
     case ANTENNAS: o->n_antennas = (int)cli_integer("--antennas", text, 1, RV_MAX_STATIONS); break;
     case BITS: o->bits = cli_power_of_two("--bits", text, 8); break;
     case SAMPLING: o->sampling = cli_sampling(text); break;
@@ -150,11 +171,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
             return ARGP_ERR_UNKNOWN;
         args->kind = cli_choice("simulate", text, kinds);
         break;
-    case ARGP_KEY_NO_ARGS: cli_usage_error("say what to simulate: mwa, vdif or spead.");
-    case ARGP_KEY_SUCCESS:
-        if (!o->directory || !*o->directory)
-            cli_usage_error("no output. Name a directory, for example -o sky.");
-        break;
+    case ARGP_KEY_NO_ARGS: cli_usage_error("say what to simulate: mwa, mwax, vdif or spead.");
+    case ARGP_KEY_SUCCESS: check_arguments(args); break;
     default: return ARGP_ERR_UNKNOWN;
     }
     return 0;
@@ -191,7 +209,7 @@ rv_status cli_simulate(const cli_call *call, rv_error *err)
 {
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
     static const struct argp argp = {
-        option_table, parse, "mwa|vdif|spead -o DIR",
+        option_table, parse, "mwa|mwax|vdif|spead -o DIR",
         "Write a recording of point sources and noise, and truth.json to say what is in it.",
         .children = children};
     arguments args = {.options.seed = 1};

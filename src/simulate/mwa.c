@@ -1,5 +1,5 @@
 /* Legacy VCS files. Within a 10 kHz channel, a delay is only a turn of phase. */
-#include "simulate/scene.h"
+#include "simulate/observation.h"
 
 #include "base/arith.h"
 #include "base/memory.h"
@@ -19,7 +19,7 @@ static const float RMS = 2; /* of each component, in levels, at the largest digi
 
 typedef struct {
     rv_scene scene;
-    int n_bands, bands[RV_MWA_CHANNELS];
+    rv_bands bands;
     int64_t n_steps;
     const rv_mwa_tile *tile_at[RV_VCS_INPUTS];
     int pol_at[RV_VCS_INPUTS];
@@ -117,15 +117,14 @@ static rv_status write_unit(void *context, int worker, int64_t unit, rv_error *e
 
 static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *err)
 {
-    int64_t n_files = rv_ceil_div(sim->n_steps, RV_VCS_RATE) * sim->n_bands;
-    float largest = rv_scene_largest_gain(&sim->scene, sim->bands, sim->n_bands);
+    int64_t n_files = rv_ceil_div(sim->n_steps, RV_VCS_RATE) * sim->bands.count;
     for (int64_t i = 0; i < n_files; i++) {
-        sim->second = i / sim->n_bands;
-        sim->channel = sim->bands[i % sim->n_bands];
+        sim->second = i / sim->bands.count;
+        sim->channel = sim->bands.channels[i % sim->bands.count];
         for (int p = 0; p < RV_VCS_INPUTS; p++) {
             int tile = (int)(sim->tile_at[p] - sim->scene.array.tiles);
-            sim->gain_at[p] =
-                rv_scene_gain(&sim->scene, sim->channel, 2 * tile + sim->pol_at[p]) / largest;
+            sim->gain_at[p] = rv_observation_gain(&sim->scene, &sim->bands, sim->channel,
+                                                  2 * tile + sim->pol_at[p]);
         }
         int64_t n_steps = RV_MIN(RV_VCS_RATE, sim->n_steps - sim->second * RV_VCS_RATE);
         rv_schedule schedule = {.n_units = rv_ceil_div(n_steps, UNIT_STEPS),
@@ -142,106 +141,31 @@ static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *e
     return RV_OK;
 }
 
-/* A metafits of our own, or a copy of the one given, so that the directory is complete. */
-static rv_status write_metafits(const rv_scene *scene, const char *path, rv_error *err)
-{
-    rv_fits fits;
-    rv_status st = RV_OK;
-    if (scene->options->metafits) {
-        st = rv_fits_load(&fits, scene->options->metafits, READONLY, RV_MAX_METAFITS_BYTES, err);
-    } else {
-        rv_metafits_compose(&fits, &scene->array);
-        rv_fits_finish(&fits);
-        st = rv_fits_check(&fits, RV_IO, path, "compose", err);
-    }
-    if (st == RV_OK)
-        st = rv_outfile_put(path, scene->options->overwrite, fits.bytes, fits.size, err);
-    rv_fits_free(&fits);
-    return st;
-}
-
-static rv_status take_band(void *context, const char *item, rv_error *err)
-{
-    int first, last;
-    if (!rv_parse_range(item, &first, &last) || last >= RV_MWA_CHANNELS)
-        return rv_fail(
-            err, RV_USAGE,
-            "--bands '%s': expected receiver channels from 0 to 255, such as 109,120-123.", item);
-    for (int channel = first; channel <= last; channel++)
-        ((bool *)context)[channel] = true;
-    return RV_OK;
-}
-
-/* An array of our own observes the chosen channels, and those next above, up to the usual number.
- */
-static void tune_array(rv_metafits *array, const simulation *sim, bool *chosen)
-{
-    int n_chosen = sim->n_bands;
-    for (int i = 0; n_chosen < array->n_channels; i++) {
-        int above = sim->bands[0] + i;
-        bool *channel = &chosen[above < RV_MWA_CHANNELS ? above : RV_MWA_CHANNELS - 1 - i];
-        n_chosen += !*channel;
-        *channel = true;
-    }
-    array->n_channels = 0;
-    for (int channel = 0; channel < RV_MWA_CHANNELS; channel++)
-        if (chosen[channel])
-            array->channels[array->n_channels++] = channel;
-}
-
-static rv_status choose_bands(simulation *sim, rv_error *err)
-{
-    const rv_simulate_options *options = sim->scene.options;
-    rv_metafits *array = &sim->scene.array;
-    bool chosen[RV_MWA_CHANNELS] = {0};
-    if (options->bands)
-        RV_TRY(rv_parse_list("--bands", options->bands, take_band, chosen, err));
-    else
-        chosen[array->channels[0]] = true;
-    for (int channel = 0; channel < RV_MWA_CHANNELS; channel++) {
-        if (chosen[channel] && options->metafits && rv_metafits_channel_index(array, channel) < 0)
-            return rv_fail(err, RV_USAGE,
-                           "--bands: %s has no receiver channel %d; revis inspect lists those it "
-                           "has.",
-                           options->metafits, channel);
-        if (chosen[channel])
-            sim->bands[sim->n_bands++] = channel;
-    }
-    if (options->metafits)
-        return rv_metafits_check_legacy(array, options->metafits, err);
-    if (sim->n_bands > array->n_channels)
-        return rv_fail(err, RV_USAGE, "--bands: the MWA records at most %d. Choose fewer.",
-                       array->n_channels);
-    tune_array(array, sim, chosen);
-    return RV_OK;
-}
-
 static rv_status simulate(simulation *sim, rv_progress *progress, json_t **truth, rv_error *err)
 {
     rv_scene *scene = &sim->scene;
     const rv_simulate_options *options = scene->options;
-    RV_TRY(choose_bands(sim, err));
+    RV_TRY(rv_observation_choose_bands(scene, &sim->bands, err));
+    if (options->metafits)
+        RV_TRY(rv_metafits_check_legacy(&scene->array, options->metafits, err));
     for (int i = 0; i < RV_VCS_INPUTS; i++) {
         int position = rv_vcs_position(scene->array.tiles[i / 2].input[i % 2]);
         sim->tile_at[position] = &scene->array.tiles[i / 2];
         sim->pol_at[position] = i % 2;
     }
     for (int64_t second = 0; second * RV_VCS_RATE < sim->n_steps; second++)
-        for (int b = 0; b < sim->n_bands; b++)
+        for (int b = 0; b < sim->bands.count; b++)
             RV_TRY(rv_scene_claim(scene, err, "%" PRId64 "_%" PRId64 "_ch%03d.dat",
-                                  scene->array.obsid, scene->start_gps_s + second, sim->bands[b]));
-    size_t n_files = json_array_size(scene->paths);
-    bool needs_metafits = !options->metafits || !rv_lies_in(options->metafits, options->directory);
-    if (needs_metafits)
-        RV_TRY(rv_scene_claim(scene, err, "%" PRId64 ".metafits", scene->array.obsid));
-    RV_TRY(rv_scene_begin(scene, (double)sim->n_steps * sim->n_bands * RV_VCS_STEP_BYTES, err));
+                                  scene->array.obsid, scene->start_gps_s + second,
+                                  sim->bands.channels[b]));
+    RV_TRY(rv_observation_begin(scene, (double)sim->n_steps * sim->bands.count * RV_VCS_STEP_BYTES,
+                                err));
 
     for (int i = 0; i <= scene->n_threads; i++)
         if (!(sim->buffers[i] = rv_buffer_new((size_t)UNIT_STEPS * RV_VCS_STEP_BYTES)))
             return rv_out_of_memory(err);
     RV_TRY(write_files(sim, progress, err));
-    if (needs_metafits)
-        RV_TRY(write_metafits(scene, rv_scene_path(scene, n_files), err));
+    RV_TRY(rv_observation_write_metafits(scene, err));
     *truth = json_pack("{ss sI sf sb}", "format", "mwa", "obsid", (json_int_t)scene->array.obsid,
                        "duration_s", (double)sim->n_steps / RV_VCS_RATE, "cable_delays",
                        options->metafits && !options->no_cables);

@@ -176,23 +176,6 @@ double rv_scene_delay_s(const double direction[3], const rv_mwa_tile *tile)
     return -(r[0] * direction[0] + r[1] * direction[1] + r[2] * direction[2]) / RV_LIGHT_M_S;
 }
 
-float rv_scene_gain(const rv_scene *scene, int channel, int input)
-{
-    const rv_metafits *array = &scene->array;
-    if (!array->gains)
-        return 1;
-    return array->gains[rv_metafits_channel_index(array, channel) * 2 * array->n_tiles + input];
-}
-
-float rv_scene_largest_gain(const rv_scene *scene, const int *channels, int n_channels)
-{
-    float largest = 0;
-    for (int c = 0; c < n_channels; c++)
-        for (int i = 0; i < 2 * scene->array.n_tiles; i++)
-            largest = fmaxf(largest, rv_scene_gain(scene, channels[c], i));
-    return largest;
-}
-
 void rv_scene_noise(const rv_scene *scene, uint64_t *state, float sigma, float *out, size_t count)
 {
     uint64_t local = *state;

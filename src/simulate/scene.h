@@ -37,11 +37,6 @@ void rv_scene_directions(const rv_scene *scene, double offset_s, double (*enu)[3
 /* How much later a source's wave reaches a tile than the array's centre. */
 double rv_scene_delay_s(const double direction[3], const rv_mwa_tile *tile);
 
-/* The digital gain of input 2 * tile + polarisation. It is 1 in an array of our own. */
-float rv_scene_gain(const rv_scene *scene, int channel, int input);
-
-float rv_scene_largest_gain(const rv_scene *scene, const int *channels, int n_channels);
-
 /* Gaussian noise of standard deviation `sigma`. `count` is a multiple of four. */
 void rv_scene_noise(const rv_scene *scene, uint64_t *state, float sigma, float *out, size_t count);
 

@@ -29,7 +29,10 @@ typedef struct {
     const char *bands; /* for the MWA */
     bool no_cables;
 
-    int n_antennas; /* for VDIF and SPEAD */
+    bool oversampled, track_delays; /* for MWAX */
+    double lost_fraction;
+
+    int n_antennas; /* for MWAX, VDIF and SPEAD */
 
     int bits, frame_chans; /* for VDIF */
     rv_sampling sampling;
@@ -43,6 +46,8 @@ typedef struct {
  * object with the same content. */
 rv_status rv_simulate_mwa(const rv_simulate_options *options, rv_progress *progress, json_t **truth,
                           rv_error *err);
+rv_status rv_simulate_mwax(const rv_simulate_options *options, rv_progress *progress,
+                           json_t **truth, rv_error *err);
 rv_status rv_simulate_vdif(const rv_simulate_options *options, rv_progress *progress,
                            json_t **truth, rv_error *err);
 rv_status rv_simulate_spead(const rv_simulate_options *options, rv_progress *progress,

@@ -10,7 +10,9 @@ import tarfile
 from pathlib import Path
 
 import captures
+import mwax
 import pytest
+import solutions
 import xeng
 from harness import BUILD, run, tool
 
@@ -45,6 +47,27 @@ def metafits_seeds(revis):
     revis("correlate", "sky", "-o", "two", "--format", "mwax-fits", "--select-antennas", "11,12")
     whole = next(Path("two").glob("*.metafits")).read_bytes()
     return [whole, whole.replace(b"NAXIS2  =  ", b"NAXIS2  = \xff")]
+
+
+def solutions_seeds(_):
+    jones = solutions.random_jones(2, 2, 3)
+    yield solutions.write_ocal("a.bin", jones, 1.2e9, 1.3e9).read_bytes()
+    for flag_form in "BLX":
+        yield solutions.write_fits("a.fits", jones, flag_form=flag_form).read_bytes()
+
+
+def sub_seeds(_):
+    """Each starts with the `choices` of sub.c."""
+    for i, layout in enumerate(mwax.LAYOUTS):
+        rate = (mwax.RATE, mwax.OVERSAMPLED_RATE)[i % 2]
+        options = {"layout": layout, "rate": rate, "shifts": [3, -5], "lost": [(0, 0), (1, -1)]}
+        data = mwax.write_sub(mwax.noise(), [7], n_blocks=0, **options).read_bytes()
+        text = data[: mwax.HEADER_BYTES].rstrip(b"\0")
+        yield (
+            struct.pack("<HhBB", len(text), 9 - 3 * i, 161 if i % 3 else 2, i)
+            + text
+            + data[4096:20000]
+        )
 
 
 def small_frames(path, thread, edv_words=None, legacy=False):
@@ -104,6 +127,8 @@ TARGETS = {
     "list": (list_seeds, 20_000),
     "catalogue": (catalogue_seeds, 10_000),
     "metafits": (metafits_seeds, 5_000),
+    "solutions": (solutions_seeds, 3_000),
+    "sub": (sub_seeds, 2_000),
     "spead": (spead_seeds, 2_000),
     "vdif": (vdif_seeds, 2_000),
     "xeng": (xeng_seeds, 1_000),

@@ -81,7 +81,9 @@ def noise(seed=0):
     """Bytes of every value, which depend only on the seed, the row and the sample."""
 
     def received(row, first, end):
-        x = np.arange(first, end).astype(np.uint32) + np.uint32((seed * 4099 + row) * 104729 % 2**32)
+        x = np.arange(first, end).astype(np.uint32) + np.uint32(
+            (seed * 4099 + row) * 104729 % 2**32
+        )
         for _ in range(2):
             x = (x ^ x >> 15) * np.uint32(0x2C1B3C6D)
         return (x >> 16).astype("<u2").view(np.int8).reshape(-1, 2)

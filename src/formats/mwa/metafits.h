@@ -20,6 +20,8 @@ typedef struct {
     double exposure_s, quack_s, dut1_s;
     double ra_deg, dec_deg; /* the phase centre, or failing that the pointing */
     char mode[FLEN_VALUE], project[FLEN_VALUE], name[FLEN_VALUE];
+    bool is_oversampled;
+    bool tracks_delays; /* only for writing: voltages tell of their own shifts */
     int n_channels, channels[RV_MWA_CHANNELS]; /* ascending */
     int n_tiles;
     rv_mwa_tile *tiles; /* by ascending index */
@@ -37,7 +39,7 @@ int rv_metafits_channel_index(const rv_metafits *meta, int channel);
 /* Fails unless the inputs are those of a legacy .dat file. */
 rv_status rv_metafits_check_legacy(const rv_metafits *meta, const char *path, rv_error *err);
 
-/* Makes a whole legacy VCS metafits. The caller frees `fits`. */
+/* Makes a whole metafits for the voltages of `mode`. The caller frees `fits`. */
 void rv_metafits_compose(rv_fits *fits, const rv_metafits *meta);
 
 /* Edits a loaded metafits so that it describes the visibilities `axes`. */

@@ -85,6 +85,7 @@ static rv_status read_keys(rv_metafits *meta, rv_fits *fits, const char *path, r
     bool phased = !isnan(real_key(fits, "RAPHASE"));
     meta->ra_deg = real_key(fits, phased ? "RAPHASE" : "RA");
     meta->dec_deg = real_key(fits, phased ? "DECPHASE" : "DEC");
+    meta->is_oversampled = real_key(fits, "OVERSAMP") == 1;
     text_key(fits, "MODE", meta->mode);
     text_key(fits, "PROJECT", meta->project);
     text_key(fits, "FILENAME", meta->name);

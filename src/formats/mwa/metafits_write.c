@@ -7,6 +7,7 @@
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { N_DIPOLES = 16, INPUTS_PER_RECEIVER = 16 };
 
@@ -56,6 +57,16 @@ static void compose_pointing(rv_fits *fits, const rv_metafits *meta)
     rv_fits_set_real(fits, "DECPHASE", meta->dec_deg, "[deg] of the phase centre");
 }
 
+static void compose_mwax_keys(rv_fits *fits, const rv_metafits *meta)
+{
+    enum { FULL_TRACKING = 3 };
+    rv_fits_set_text(fits, "INSTRUME", "MWAX", NULL);
+    rv_fits_set_integer(fits, "OVERSAMP", meta->is_oversampled, "1 if oversampled by 32/25");
+    rv_fits_set_text(fits, "DELAYMOD", meta->tracks_delays ? "FULLTRACK" : "NODELAYS", NULL);
+    rv_fits_set_integer(fits, "CABLEDEL", meta->tracks_delays, NULL);
+    rv_fits_set_integer(fits, "GEODEL", meta->tracks_delays ? FULL_TRACKING : 0, NULL);
+}
+
 static void compose_keys(rv_fits *fits, const rv_metafits *meta)
 {
     rv_instant start = {meta->obsid, 0};
@@ -83,7 +94,7 @@ static void compose_keys(rv_fits *fits, const rv_metafits *meta)
     compose_pointing(fits, meta);
     rv_fits_set_real(fits, "ATTEN_DB", 1, "[dB] analogue attenuation");
     rv_fits_set_integer(fits, "NINPUTS", 2 * (int64_t)meta->n_tiles, NULL);
-    set_list(fits, "RECVRS", counting + 1, 2 * meta->n_tiles / INPUTS_PER_RECEIVER, NULL);
+    set_list(fits, "RECVRS", counting + 1, (2 * meta->n_tiles - 1) / INPUTS_PER_RECEIVER + 1, NULL);
     set_list(fits, "DELAYS", zeros, N_DIPOLES, "dipole delays");
     set_list(fits, "CHANNELS", meta->channels, meta->n_channels, NULL);
     set_list(fits, "CHANSEL", counting, meta->n_channels, NULL);
@@ -132,6 +143,8 @@ void rv_metafits_compose(rv_fits *fits, const rv_metafits *meta)
 
     rv_fits_create(fits);
     compose_keys(fits, meta);
+    if (strcmp(meta->mode, "MWAX_VCS") == 0)
+        compose_mwax_keys(fits, meta);
     fits_create_tbl(fits->file, BINARY_TBL, 2 * (LONGLONG)meta->n_tiles, RV_COUNT(names), names,
                     forms, NULL, "TILEDATA", &fits->status);
     for (int i = 0; i < 2 * meta->n_tiles; i++)

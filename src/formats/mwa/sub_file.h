@@ -4,10 +4,7 @@
 #ifndef RV_FORMATS_MWA_SUB_FILE_H
 #define RV_FORMATS_MWA_SUB_FILE_H
 
-#include "base/error.h"
-
-#include <stdbool.h>
-#include <stdint.h>
+#include "formats/mwa/metafits.h"
 
 enum {
     RV_SUB_HEADER_BYTES = 4096,
@@ -81,5 +78,14 @@ rv_status rv_sub_rows_read(const rv_sub_file *file, rv_sub_row *rows, rv_error *
 /* Reads one row of the packet map from the open file, which has one. */
 rv_status rv_sub_map_read(const rv_sub_file *file, int fd, int row,
                           uint8_t map[RV_SUB_MAX_MAP_BYTES], rv_error *err);
+
+/* For writing. Sets the version, and the places of the tables, from the rows and the rate. */
+void rv_sub_lay_out(rv_sub_file *file);
+
+void rv_sub_compose_header(char text[RV_SUB_HEADER_BYTES], const rv_sub_file *file,
+                           const rv_metafits *meta);
+
+/* One row of the delay table, from the whole delays at 0, 4 and 8 s, in samples. */
+void rv_sub_compose_delays(uint8_t *out, int id, int shift, const double delays[3]);
 
 #endif
