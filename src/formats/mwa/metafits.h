@@ -42,7 +42,7 @@ rv_status rv_metafits_check_legacy(const rv_metafits *meta, const char *path, rv
 /* Makes a whole metafits for the voltages of `mode`. The caller frees `fits`. */
 void rv_metafits_compose(rv_fits *fits, const rv_metafits *meta);
 
-/* Edits a loaded metafits so that it describes the visibilities `axes`. */
-void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_axes *axes, bool is_mwax);
+/* Edits a loaded metafits so that it describes the visibilities of `output`. */
+void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_output *output, bool is_mwax);
 
 #endif
