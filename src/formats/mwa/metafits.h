@@ -43,6 +43,7 @@ rv_status rv_metafits_check_legacy(const rv_metafits *meta, const char *path, rv
 void rv_metafits_compose(rv_fits *fits, const rv_metafits *meta);
 
 /* Edits a loaded metafits so that it describes the visibilities of `output`. */
-void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_output *output, bool is_mwax);
+void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_output *output,
+                       bool is_mwax);
 
 #endif

@@ -179,7 +179,9 @@ static bool has_key(rv_fits *fits, const char *key)
 static void set_corrections(rv_fits *fits, const rv_output *output)
 {
     enum { TRACKING = 3 };
-    const char *mode = output->centre ? "FULLTRACK" : output->cables_corrected ? "CABLE" : "NODELAYS";
+    const char *mode = output->centre             ? "FULLTRACK"
+                       : output->cables_corrected ? "CABLE"
+                                                  : "NODELAYS";
     rv_fits_set_text(fits, "DELAYMOD", mode, "the delays that were applied");
     rv_fits_set_integer(fits, "CABLEDEL", output->cables_corrected, "cable delays were applied");
     rv_fits_set_integer(fits, "GEODEL", output->centre ? TRACKING : 0, "3 if the data are phased");
@@ -192,12 +194,14 @@ static void set_corrections(rv_fits *fits, const rv_output *output)
     }
 }
 
-void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_output *output, bool is_mwax)
+void rv_metafits_match(rv_fits *fits, const rv_metafits *meta, const rv_output *output,
+                       bool is_mwax)
 {
     enum { MWAX_BINS = 6400 };
     const rv_axes *axes = output->axes;
-    set_resolution(fits, meta, axes->n_chans, is_mwax ? RV_MAX(MWAX_BINS / axes->n_chans, 1) : axes->average,
-                   is_mwax ? 0 : (axes->average - 1) * (RV_VCS_RATE / 2.0), rv_axes_integration_s(axes));
+    set_resolution(
+        fits, meta, axes->n_chans, is_mwax ? RV_MAX(MWAX_BINS / axes->n_chans, 1) : axes->average,
+        is_mwax ? 0 : (axes->average - 1) * (RV_VCS_RATE / 2.0), rv_axes_integration_s(axes));
     rv_fits_set_integer(fits, "NINPUTS", rv_axes_n_inputs(axes), NULL);
     rv_fits_set_text(fits, "MODE", is_mwax ? "MWAX_CORRELATOR" : "HW_LFILES", NULL);
     set_corrections(fits, output);
