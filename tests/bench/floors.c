@@ -3,6 +3,8 @@
  *   floors multiply KERNEL N   N multiply-adds of bytes, as independent instructions
  *   floors cherk               the MWA job's products by OpenBLAS, on floats already in memory
  *   floors io IN OUT           reads IN, and writes the MWA job's output size to the page cache
+ *   floors fft                 one second of 256 MWAX inputs through FFTW's best plan
+ *   floors read IN BYTES       reads that much of IN
  *   floors pcap IN             reads every frame of IN through libpcap */
 #include "base/arith.h"
 #include "base/host.h"
@@ -10,6 +12,7 @@
 
 #include <cblas.h>
 #include <fcntl.h>
+#include <fftw3.h>
 #include <pcap/pcap.h>
 #include <stdio.h>
 #include <stdio_ext.h>
@@ -94,6 +97,28 @@ static int copy(const char *from, const char *to)
     return failed | close(in) | close(out);
 }
 
+static int transform(double *start_s)
+{
+    enum { LENGTH = 6400, N_SPECTRA = 200 };
+    fftwf_complex *in = fftwf_alloc_complex(LENGTH), *out = fftwf_alloc_complex(LENGTH);
+    fftwf_plan plan = in && out ? fftwf_plan_dft_1d(LENGTH, in, out, FFTW_FORWARD, FFTW_MEASURE) : NULL;
+    if (plan)
+        memset(in, 0, LENGTH * sizeof *in);
+    *start_s = rv_host_cpu_s();
+    for (int i = 0; plan && i < N_INPUTS * N_SPECTRA; i++)
+        fftwf_execute(plan);
+    return !plan;
+}
+
+static int read_start(const char *path, int64_t bytes)
+{
+    static char buffer[CELL_BYTES];
+    int in = open(path, O_RDONLY);
+    for (ssize_t n = 1; bytes > 0 && n > 0; bytes -= n)
+        n = read(in, buffer, sizeof buffer);
+    return close(in) | (bytes > 0);
+}
+
 static int read_capture(const char *path)
 {
     static char buffer[128 << 10];
@@ -127,9 +152,12 @@ int main(int argc, char **argv)
         failed = copy(argv[2], argv[3]);
     else if (argc == 3 && strcmp(argv[1], "pcap") == 0)
         failed = read_capture(argv[2]);
+    else if (argc == 2 && strcmp(argv[1], "fft") == 0)
+        failed = transform(&start_s);
+    else if (argc == 4 && strcmp(argv[1], "read") == 0)
+        failed = read_start(argv[2], strtoll(argv[3], NULL, 10));
     if (failed)
-        fputs("floors: failed. Usage: floors multiply KERNEL N | cherk | io IN OUT | pcap IN\n",
-              stderr);
+        fputs("floors: failed. Its source lists the commands.\n", stderr);
     else
         printf("%.4f\n", rv_host_cpu_s() - start_s);
     return failed != 0;

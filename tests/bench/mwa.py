@@ -55,10 +55,11 @@ def measure(sky, scratch, kernel):
         "I/O floor": lambda: io_s(sky, scratch),
         "kernel": lambda: kernel_s(kernel),
         "to MWAX FITS": lambda: correlate(sky, scratch, "--format", "mwax-fits").cpu_s,
-        "to UVH5": lambda: correlate(sky, scratch).cpu_s,
+        "to UVH5": lambda: correlate(sky, scratch, "--raw").cpu_s,
+        "to UVH5, corrected": lambda: correlate(sky, scratch).cpu_s,
     }
     if kernel in ("vnni", "avx512", "avx2"):
-        trials["to UVH5, AVX2"] = lambda: correlate(sky, scratch, "--kernel", "avx2").cpu_s
+        trials["to UVH5, AVX2"] = lambda: correlate(sky, scratch, "--raw", "--kernel=avx2").cpu_s
         trials["cherk, AVX2"] = lambda: floor_s("cherk")
     if len(CORES) > 1:
         trials["wall, one core"] = lambda: correlate(sky, "/dev/shm").wall_s
@@ -72,6 +73,7 @@ def report(s, peak_mib, longer_peak_mib):
     row("kernel / multiply floor", s["kernel"] / s["multiply floor"], "at most 1.0")
     for name in ("to MWAX FITS", "to UVH5"):
         row(f"whole command {name} / both floors", s[name] / floors, "at most 1.5")
+    row("default corrections / --raw", s["to UVH5, corrected"] / s["to UVH5"], "at most 1.3")
     if "cherk, AVX2" in s:
         row("cherk / whole command, AVX2", s["cherk, AVX2"] / s["to UVH5, AVX2"], "at least 2.5")
     if "wall, one core" in s:

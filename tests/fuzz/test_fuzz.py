@@ -10,7 +10,9 @@ import tarfile
 from pathlib import Path
 
 import captures
+import mwax
 import pytest
+import solutions
 import xeng
 from harness import BUILD, run, tool
 
@@ -20,6 +22,10 @@ def values_seeds(_):
     times = ["2016-12-31T23:59:60.5Z", "2018y254d22h05m02s", "2018-254T22:05:02", "20180911T220502"]
     directions = ["83.63,22.01", "05:34:32,+22:00:52", "5h34m32s,-22d0'52\""]
     return [text.encode() for text in quantities + times + directions]
+
+
+def numbers_seeds(_):
+    return [b"\xef\xbb\xbfgain\r\n0.5\r\n1e0 # centre\r\n", b"[1, -2, 0x10]"]
 
 
 def list_seeds(_):
@@ -57,6 +63,27 @@ def metafits_seeds(revis):
     revis("correlate", "sky", "-o", "two", "--format", "mwax-fits", "--select-antennas", "11,12")
     whole = next(Path("two").glob("*.metafits")).read_bytes()
     return [whole, whole.replace(b"NAXIS2  =  ", b"NAXIS2  = \xff")]
+
+
+def solutions_seeds(_):
+    jones = solutions.random_jones(2, 2, 3)
+    yield solutions.write_ocal("a.bin", jones, 1.2e9, 1.3e9).read_bytes()
+    for flag_form in "BLX":
+        yield solutions.write_fits("a.fits", jones, flag_form=flag_form).read_bytes()
+
+
+def sub_seeds(_):
+    """Each starts with the `choices` of sub.c."""
+    for i, layout in enumerate(mwax.LAYOUTS):
+        rate = (mwax.RATE, mwax.OVERSAMPLED_RATE)[i % 2]
+        options = {"layout": layout, "rate": rate, "shifts": [3, -5], "lost": [(0, 0), (1, -1)]}
+        data = mwax.write_sub(mwax.noise(), [7], n_blocks=0, **options).read_bytes()
+        text = data[: mwax.HEADER_BYTES].rstrip(b"\0")
+        yield (
+            struct.pack("<HhBB", len(text), 9 - 3 * i, 161 if i % 3 else 2, i)
+            + text
+            + data[4096:20000]
+        )
 
 
 def small_frames(path, thread, edv_words=None, legacy=False):
@@ -113,11 +140,14 @@ def xeng_seeds(_):
 
 TARGETS = {
     "values": (values_seeds, 100_000),
+    "numbers": (numbers_seeds, 2_000),
     "list": (list_seeds, 20_000),
     "catalogue": (catalogue_seeds, 10_000),
     "eda2": (eda2_seeds, 10_000),
     "uvfits": (uvfits_seeds, 2_000),
     "metafits": (metafits_seeds, 5_000),
+    "solutions": (solutions_seeds, 3_000),
+    "sub": (sub_seeds, 2_000),
     "spead": (spead_seeds, 2_000),
     "vdif": (vdif_seeds, 2_000),
     "xeng": (xeng_seeds, 1_000),

@@ -16,6 +16,7 @@ STREAM_CHANS, STREAM_INPUTS = 16, 64
 LIGHT_M_S = 299_792_458
 CENTRE_HEIGHT_M = 377.827
 
+UNCORRECTED = ["--no-corrections", "--phase-centre=none"]
 UVH5_PRODUCTS = [(0, 0), (1, 1), (0, 1), (1, 0)]
 FITS_PRODUCTS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 

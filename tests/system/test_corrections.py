@@ -13,7 +13,7 @@ from visibilities import open_strictly, read_uvh5
 import sky
 
 CENTRE = sky.seen_at(mwa.OBSID, 20, 60)
-ONLY = ["--no-corrections", "--phase-centre=none"]
+ONLY = mwa.UNCORRECTED
 FIRST, SECOND = np.triu_indices(len(mwa.FEW))
 P, Q = np.array(mwa.UVH5_PRODUCTS).T
 

@@ -116,7 +116,7 @@ def test_the_simulators_metafits_serves_and_values_are_per_second(fast_revis, la
     fast_revis("simulate", "mwa", "-o", "sky", "--duration=2ms", "--bands=140")
     job = ["sky", "--duration=2ms", "-t2ms", "-c4"]
     fast_revis("correlate", *job, "--format", layout, "-o", "out")
-    fast_revis("correlate", *job, "-o", "out.uvh5")
+    fast_revis("correlate", *job, *mwa.UNCORRECTED, "-o", "out.uvh5")
     context, values = read_with_mwalib()
     means = read_uvh5("out.uvh5").values.conj()
     np.testing.assert_allclose(values[..., [0, 3, 1, 2]], means * mwa.RATE, rtol=3e-7)

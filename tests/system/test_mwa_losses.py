@@ -73,7 +73,7 @@ def test_losses_are_weights(revis, tiles, damage, average):
     total = 40 * len(bands) * STEP_SAMPLES
     assert raw.summary["losses"]["lost_fraction"] == pytest.approx(sum(lost.values()) / total)
 
-    done = revis("correlate", *job, "-q", "-o", "out.uvh5")
+    done = revis("correlate", *job, *mwa.UNCORRECTED, "-q", "-o", "out.uvh5")
     assert all(f"{cause}: {count}" in done.stderr for cause, count in lost.items())
     output = read_uvh5("out.uvh5")
     assert np.array_equal(output.values, expected.means.conj().astype(np.complex64))
@@ -141,7 +141,7 @@ def test_flagged_tiles_keep_their_values_and_raw_ignores_the_flags(revis):
     expected = mwa.correlate([packed], tiles.positions[mwa.FEW], 10, 8)
     mwa.assert_exact(mwa.correlate_raw(revis, *job), expected)
 
-    revis("correlate", *job, "-o", "out.uvh5")
+    revis("correlate", *job, *mwa.UNCORRECTED, "-o", "out.uvh5")
     output = read_uvh5("out.uvh5")
     bad = (output.first == 2) | (output.second == 2)
     assert np.array_equal(output.flags, bad[:, None, None] | (expected.counts == 0))

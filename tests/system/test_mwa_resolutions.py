@@ -122,7 +122,15 @@ def test_bands_of_a_picket_fence(revis, tiles, option, channels, n_windows):
     for channel, packed in bands.items():
         mwa.write_dat(packed, channel=channel)
     revis.correlate(
-        ".", *option, mwa.selecting(tiles), "--duration=1ms", "-t1ms", "-c48", "-o", "out.uvh5"
+        ".",
+        *option,
+        mwa.selecting(tiles),
+        "--duration=1ms",
+        "-t1ms",
+        "-c48",
+        *mwa.UNCORRECTED,
+        "-o",
+        "out.uvh5",
     )
     expected = mwa.correlate([bands[c] for c in channels], tiles.positions[mwa.FEW], 10, 48)
     output = read_uvh5("out.uvh5")

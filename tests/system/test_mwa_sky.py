@@ -49,7 +49,9 @@ def test_a_source_under_a_real_metafits_needs_its_cables_removed(fast_revis, dat
     options = ["--duration=40ms", "--start=100s", "--bands=130", "--source=60,-10,2"]
     simulate(fast_revis, "--metafits", metafits, *options)
     selection = [mwa.selecting(tiles, range(0, 128, 3)), "--duration=40ms"]
-    fast_revis("correlate", "sky", *selection, "-t20ms", "-o", "out.uvh5")
+    fast_revis("correlate", "sky", *selection, "-t20ms", "-o", "corrected.uvh5")
+    assert coherence(open_strictly("corrected.uvh5"), 60, -10) > 0.99
+    fast_revis("correlate", "sky", *selection, *mwa.UNCORRECTED, "-t20ms", "-o", "out.uvh5")
     observation = open_strictly("out.uvh5")
     assert coherence(observation, 60, -10) < 0.5
     remove_cables(observation, tiles)
@@ -63,7 +65,7 @@ def test_times_uvw_and_frequencies(revis, data, name, channel):
     metafits, obsid = data / "mwa" / name, int(name[:10])
     tiles = mwa.read_tiles(metafits)
     paths = mwa.write_dat(mwa.noise(3), second=5, channel=channel, obsid=obsid)
-    options = ["--metafits", metafits, "--duration=300us", "--spectra=1", "-c64"]
+    options = ["--metafits", metafits, "--duration=300us", "--spectra=1", "-c64", *mwa.UNCORRECTED]
     revis("correlate", *paths, *options, "-o", "out.uvh5")
     observation = open_strictly("out.uvh5")
 
@@ -102,7 +104,7 @@ def test_the_history_records_how_the_file_was_made(revis):
     assert revis("--version").stdout == f"{record['program']} {record['version']}\n"
     assert record["command"][1:] == command
     assert (record["inputs"], record["metadata"]) == ([str(path)], f"{mwa.OBSID}.metafits")
-    assert record["corrections"] == []
+    assert record["corrections"] == ["cable_delays", "passband", "flag_centre"]
     assert record["losses"]["lost_fraction"] == 0.5
 
 

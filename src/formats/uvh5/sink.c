@@ -1,6 +1,6 @@
 /* A tile is one chunk of each dataset in /Data, so it goes to the file as it is. Chunks of flags
- * and weights that would hold only the fill value are never written, and one that repeats the last
- * is compressed once and stored that way. */
+ * and weights that would hold only the fill value are never written, and those that are likely to
+ * repeat are compressed once and stored that way. */
 #include "formats/uvh5/header.h"
 #include "formats/uvh5/uvh5.h"
 
@@ -108,10 +108,11 @@ static void write_chunk(uvh5_sink *sink, hid_t dataset, const rv_tile *tile, con
         rv_h5_check(&sink->h5, H5Dwrite_chunk(dataset, H5P_DEFAULT, skipped, corner, size, bytes));
 }
 
-static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool repeats)
+static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool repeats, bool packs)
 {
-    if (!repeats) {
+    if (!repeats)
         p->packed_bytes = 0;
+    if (!packs) {
         write_chunk(sink, p->dataset, tile, p->plain, p->bytes, 1);
         return;
     }
@@ -143,7 +144,7 @@ static void write_weights(uvh5_sink *sink, const rv_tile *tile)
     for (size_t i = row_values; !repeats && !all_one && i < sink->tile_values; i += row_values)
         memcpy(weights + i, weights, row_values * sizeof *weights);
     if (!all_one)
-        write_pattern(sink, &sink->weights, tile, repeats);
+        write_pattern(sink, &sink->weights, tile, repeats, true);
 }
 
 static void spread_flags(const rv_output *output, const bool *marks, size_t n_products,
@@ -168,6 +169,7 @@ static void write_flags(uvh5_sink *sink, const rv_tile *tile)
         any_empty = (int8_t)(any_empty | (tile->weights[i] == 0));
     if (!tile->flags && !any_empty)
         return;
+    bool is_first = !sink->has_last_flags && !any_empty;
     bool repeats =
         !any_empty && sink->has_last_flags && !memcmp(sink->last_flags, tile->flags, n_marks);
     if (!tile->flags) {
@@ -179,7 +181,7 @@ static void write_flags(uvh5_sink *sink, const rv_tile *tile)
     for (size_t i = 0; any_empty && i < n; i++)
         flags[i] = (int8_t)(flags[i] | (tile->weights[i] == 0));
     sink->has_last_flags = !any_empty;
-    write_pattern(sink, &sink->flags, tile, repeats);
+    write_pattern(sink, &sink->flags, tile, repeats, repeats || is_first);
 }
 
 static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
