@@ -35,7 +35,7 @@ typedef struct {
 
 /* What the lanes of a vector hold, which decides how sums lie in memory. */
 typedef enum {
-    RV_ACROSS_INPUTS,   /* integers with any strides, or as below; [channel][tile][16][16] */
+    RV_ACROSS_INPUTS,   /* integers with any strides, or floats as below; [channel][tile][16][16] */
     RV_ACROSS_CHANNELS, /* any type, with adjacent channels side by side; [pair][channel] */
 } rv_lanes;
 

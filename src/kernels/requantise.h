@@ -14,18 +14,28 @@ enum { RV_WORD_NORM = 23000 }; /* with rounding, under 2^15 / sqrt(2), so that A
 
 typedef float rv_floats __attribute__((vector_size(32)));
 
-/* Copies one input's rows to `out`, and gives that. */
+/* Copies one input's rows to `out`, and gives that. The next input's are fetched meanwhile. */
 RV_INLINE const float *rv_join_rows(const rv_float_turn *job, size_t input, float *out)
 {
+    enum { ROW_BYTES = 2 * sizeof(float), LINE_ROWS = 64 / ROW_BYTES };
     const rv_samples *in = job->in;
+    ptrdiff_t ahead = (ptrdiff_t)in->offsets[RV_MIN(input + 1, (size_t)in->n_inputs - 1)] -
+                      (ptrdiff_t)in->offsets[input];
     const uint8_t *time = in->data + in->offsets[input] + job->offset;
     size_t chan = (size_t)job->chan, n_chans = (size_t)job->n_chans, n_rows = (size_t)job->n_rows;
     for (size_t row = 0, n; row < n_rows; row += n, chan = 0, time += in->time_stride) {
         n = RV_MIN(n_chans - chan, n_rows - row);
-        if (n_chans == 1)
-            memcpy(out + 2 * row, time, 2 * sizeof *out);
+        const uint8_t *from = time + chan * in->chan_stride;
+        size_t i = 0;
+        for (; i + LINE_ROWS <= n; i += LINE_ROWS) {
+            __builtin_prefetch(from + ahead + i * ROW_BYTES, 0, 2);
+            memcpy(out + 2 * (row + i), from + i * ROW_BYTES, (size_t)LINE_ROWS * ROW_BYTES);
+        }
+        __builtin_prefetch(from + ahead + i * ROW_BYTES, 0, 2);
+        if (n - i == 1) /* a constant size, so that it is one move */
+            memcpy(out + 2 * (row + i), from + i * ROW_BYTES, ROW_BYTES);
         else
-            memcpy(out + 2 * row, time + chan * in->chan_stride, 2 * n * sizeof *out);
+            memcpy(out + 2 * (row + i), from + i * ROW_BYTES, (n - i) * ROW_BYTES);
     }
     return out;
 }

@@ -20,6 +20,8 @@ static void filter_bytes(const int8_t *restrict in, const float *restrict taps, 
 static void rotate_bins(const float *restrict in, const float *restrict factors, size_t count,
                         float *restrict out)
 {
+    for (size_t i = 0; i < 2 * count; i += 16) /* the rows that come next, which are not in cache */
+        __builtin_prefetch(out + 2 * count + i, 1);
     for (size_t i = 0; i < 2 * count; i += 2) {
         out[i] = in[i] * factors[i] - in[i + 1] * factors[i + 1];
         out[i + 1] = in[i] * factors[i + 1] + in[i + 1] * factors[i];

@@ -236,7 +236,7 @@ def test_van_vleck_solves_the_published_relations_before_phasing(revis):
 
 
 def test_averaging_costs_no_signal(fast_revis):
-    """5 km, and 2 km of cable. The fringe turns twice in eight seconds, a tenth of each of which has data."""
+    """5 km, and 2 km of cable. The fringe turns twice in 8 s, of which a tenth has data."""
     hdus = mwa.made_up_metafits()
     hdus[0].header.update(RAPHASE=CENTRE[0], DECPHASE=CENTRE[1])
     far = hdus[1].data["Antenna"] == 1

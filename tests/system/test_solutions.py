@@ -13,7 +13,7 @@ BANDS = [109, 111]
 JOB = [".", "--duration=400us", "--spectra=2", "-c32", "--overwrite", "-o", "out.uvh5"]
 
 
-def jones(n_times=1, n_tiles=128, n_chans=2 * len(mwa.CHANNELS)):
+def jones(n_times=1, n_tiles=128, n_chans=16):
     return np.random.default_rng(0).normal(size=(n_times, n_tiles, n_chans, 2, 2, 2)) @ [1, 1j]
 
 
