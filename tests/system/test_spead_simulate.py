@@ -90,3 +90,25 @@ def test_the_seed_alone_decides_the_bytes(revis):
 def test_an_unusable_option_is_named(revis, kind, option):
     done = revis("simulate", kind, "-o", "sim", option, status=2)
     assert option.split("=")[0] in done.stderr and not Path("sim").exists()
+
+
+def test_a_tracked_centre_is_never_applied_twice(revis):
+    revis("simulate", "spead", "-o", "karoo", "--duration=5ms")
+    truth = json.loads(Path("karoo/truth.json").read_text())
+    source = "{ra_deg},{dec_deg}".format(**truth["sources"][0])
+    job = ["karoo/feng.pcap", "--receiver=l", "--antennas=karoo/antennas.txt", "--overwrite"]
+    job += ["--sync-time", truth["start_utc"], "--spectra=1024", "-o", "out.uvh5"]
+
+    def values(*options):
+        summary = revis.correlate(*job, *options)
+        return summary, open_strictly("out.uvh5").data_array
+
+    (_, plain), (phasing, phased) = values(), values(f"--phase-centre={source}")
+    assert "--tracked-centre" in str(phasing["notes"])
+    assert phased[..., :2].real.sum() > 0.99 * np.abs(phased[..., :2]).sum()
+    tracking, tracked = values(f"--tracked-centre={source}")
+    assert tracking["corrections"] == [] and tracking["phase_centre"] == phasing["phase_centre"]
+    assert np.array_equal(tracked, plain)
+    undoing, undone = values(f"--tracked-centre={source}", "--phase-centre=none")
+    assert undoing["phase_centre"] is None
+    np.testing.assert_allclose(undone * phased, plain**2, rtol=1e-4)
