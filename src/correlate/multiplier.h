@@ -26,9 +26,10 @@ static inline int rv_tile_bands(const rv_plan *plan)
 static inline const rv_phase *rv_phases_at(const rv_plan *plan, const rv_assignment *assignment,
                                            int integration, int tile_chan)
 {
-    size_t cell = (size_t)(integration * rv_tile_bands(plan) + tile_chan / plan->axes.n_chans);
-    return assignment->phases ? assignment->phases + cell * (size_t)rv_axes_n_inputs(&plan->axes)
-                              : NULL;
+    int cell = integration * rv_tile_bands(plan) + tile_chan / plan->axes.n_chans;
+    return assignment->phases
+               ? assignment->phases + (size_t)cell * (size_t)rv_axes_n_inputs(&plan->axes)
+               : NULL;
 }
 
 typedef struct {

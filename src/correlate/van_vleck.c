@@ -58,9 +58,10 @@ double rv_van_vleck_product(const rv_quantised *a, const rv_quantised *b, double
     for (int i = 0; i < MAX_STEPS; i++) {
         r = fmax(fmin(r, 1), -1);
         double sum = 0, slope = 0, power = 1;
-        for (int n = 0; n < RV_VAN_VLECK_TERMS && power > 1e-7; n++, power *= r * r) {
+        for (int n = 0; n < RV_VAN_VLECK_TERMS && power > 1e-7; n++) {
             sum += a->terms[n] * b->terms[n] * power;
             slope += (2 * n + 1) * a->terms[n] * b->terms[n] * power;
+            power *= r * r;
         }
         double step = (mean_product - sum * r) / slope;
         r += step;

@@ -263,7 +263,7 @@ static rv_status read_times(rv_solutions *s, reader *r, rv_error *err)
     if (st == RV_OK && (before || starts || ends) &&
         !(s->ends_gps_s = calloc((size_t)s->n_times, sizeof(double))))
         st = rv_out_of_memory(err);
-    for (int t = 0; s->ends_gps_s && t < s->n_times; t++)
+    for (int t = 0; s->ends_gps_s && (before || starts || ends) && t < s->n_times; t++)
         s->ends_gps_s[t] = t + 1 == s->n_times ? INFINITY
                            : before            ? before[t] / 2 + after[t + 1] / 2
                            : starts            ? starts[t + 1]
@@ -321,8 +321,10 @@ rv_status rv_solutions_read(rv_solutions *out, const char *path, rv_error *err)
 {
     *out = (rv_solutions){0};
     rv_status st = read_either(out, path, err);
-    if (st != RV_OK)
+    if (st != RV_OK) {
         rv_solutions_free(out);
+        return st;
+    }
     for (size_t m = 0; out->jones && m < n_matrices(out); m++) {
         double *matrix = out->jones + m * JONES_REALS;
         bool finite = true;

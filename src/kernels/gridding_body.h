@@ -112,10 +112,10 @@ static void screen(double w, const double *restrict depths, size_t count, float 
         double halves = 2 * w * depths[i], whole = (halves + rounder) - rounder;
         float x = (float)(M_PI * (halves - whole)), xx = x * x;
         float sign = (float)(1 - 2 * ((int32_t)whole & 1));
-        float c = fmaf(xx, 1.0f / 479001600, -1.0f / 3628800);
+        float c = fmaf(xx, 1.0f / 479001600.0f, -1.0f / 3628800);
         c = fmaf(xx, fmaf(xx, fmaf(xx, c, 1.0f / 40320), -1.0f / 720), 1.0f / 24);
         cosines[i] = sign * fmaf(xx, fmaf(xx, c, -0.5f), 1);
-        float s = fmaf(xx, -1.0f / 39916800, 1.0f / 362880);
+        float s = fmaf(xx, -1.0f / 39916800.0f, 1.0f / 362880);
         s = fmaf(xx, fmaf(xx, fmaf(xx, s, -1.0f / 5040), 1.0f / 120), -1.0f / 6);
         sines[i] = sign * fmaf(x * xx, s, x);
     }

@@ -101,7 +101,8 @@ static int transform(double *start_s)
 {
     enum { LENGTH = 6400, N_SPECTRA = 200 };
     fftwf_complex *in = fftwf_alloc_complex(LENGTH), *out = fftwf_alloc_complex(LENGTH);
-    fftwf_plan plan = in && out ? fftwf_plan_dft_1d(LENGTH, in, out, FFTW_FORWARD, FFTW_MEASURE) : NULL;
+    fftwf_plan plan =
+        in && out ? fftwf_plan_dft_1d(LENGTH, in, out, FFTW_FORWARD, FFTW_MEASURE) : NULL;
     if (plan)
         memset(in, 0, LENGTH * sizeof *in);
     *start_s = rv_host_cpu_s();

@@ -122,3 +122,9 @@ static inline Sums __builtin_amdgcn_mfma_i32_16x16x16i8(uint32_t a, uint32_t b, 
     emu_warp_operation(model_16x16x16, &mine);
     return Sums{mine.d[0], mine.d[1], mine.d[2], mine.d[3]};
 }
+
+static inline void sincospif(float x, float *sine, float *cosine)
+{
+    *sine = (float)sin(M_PI * x);
+    *cosine = (float)cos(M_PI * x);
+}

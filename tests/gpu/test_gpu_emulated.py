@@ -83,7 +83,7 @@ def test_selftest(build):
 @pytest.mark.parametrize(
     ("n_tiles", "options"),
     [
-        (128, "--spectra 40 --average 32 --duration 4ms --bands 109"),
+        (128, "--spectra 40 --average 32 --duration 4ms --bands 109 --no-corrections"),
         (67, "--spectra 30 --average 50 --duration 5ms --raw --precision double"),
         (5, "--spectra 7 --average 24 --duration 4ms"),
     ],

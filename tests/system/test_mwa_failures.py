@@ -167,7 +167,7 @@ def running(revis, output):
     [("uvh5", signal.SIGTERM), ("mwax-fits", signal.SIGTERM), ("gpubox", signal.SIGINT)],
 )
 def test_a_signal_stops_the_job_and_leaves_nothing(revis, output, number):
-    with running(revis, [*OUTPUTS[output], "--bands=110,111"]) as job:
+    with running(revis, [*OUTPUTS[output], "--bands=110,111", "-t10ms", "-c128"]) as job:
         job.send_signal(number)
         assert "stopped by a signal" in job.communicate(timeout=300)[1]
     assert job.returncode == 75

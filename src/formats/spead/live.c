@@ -296,7 +296,7 @@ static rv_status survey_streams(live_source *live, rv_error *err)
         RV_TRY(receive(live, &silence_s, err));
         if (survey->n_stamps >= (count_addresses(live, SILENT) ? 3 * enough : enough) ||
             (survey->n_stamps >= 2 && silence_s >= IDLE_S) ||
-            live->n_held_bytes > HELD_BYTES / 4 * 3)
+            live->n_held_bytes > (size_t)HELD_BYTES / 4 * 3)
             break;
     }
     if (live->n_pieces == 0)

@@ -108,7 +108,8 @@ static void write_chunk(uvh5_sink *sink, hid_t dataset, const rv_tile *tile, con
         rv_h5_check(&sink->h5, H5Dwrite_chunk(dataset, H5P_DEFAULT, skipped, corner, size, bytes));
 }
 
-static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool repeats, bool packs)
+static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool repeats,
+                          bool packs)
 {
     if (!repeats)
         p->packed_bytes = 0;

@@ -181,7 +181,7 @@ DEVICE float2 term_of(const rv_gpu_float_args &args, transform t, const float2 *
             integration_of(cells, t.spectrum) * (cells.tile_chans / cells.band_chans) + t.band;
         rv_gpu_phase phase = args.phases[(size_t)cell * args.block.n_inputs + t.input];
         double turns = phase.turns + phase.slope_s * term.offset_hz;
-        sincosf(6.28318531f * (float)(turns - rint(turns)), &im, &re);
+        sincospif(2 * (float)(turns - rint(turns)), &im, &re);
     }
     return times(bins[term.bin], make_float2(term.amplitude * re, term.amplitude * im));
 }

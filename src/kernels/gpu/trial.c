@@ -95,8 +95,9 @@ static void choose_products(rv_trial *t, bool triangular)
 static rv_status make_filterbank(rv_trial *t, const rv_trial_shape *shape, uint64_t seed,
                                  rv_error *err)
 {
-    int length = shape->spectrum_samples,
+    int length = t->job.spectrum_samples,
         n_phases = shape->n_integrations * shape->n_bands * shape->n_inputs;
+    assert(length > 1);
     t->job.terms = t->terms = calloc((size_t)shape->native_chans, sizeof *t->terms);
     t->job.taps = t->taps = calloc((size_t)shape->n_taps * (size_t)length, sizeof *t->taps);
     t->unit.phases = t->phases = calloc((size_t)n_phases, sizeof *t->phases);
