@@ -62,8 +62,15 @@ static void use(rv_source *source, const choices *c)
     static rv_gap_list gaps;
     gaps.n_gaps = 0;
     json_t *facts = json_object();
-    source->ops->describe(source, facts, &gaps);
-    assert(json_object_get(facts, "spead"));
+    int64_t n_heaps = 0;
+    const rv_obs *obs = &source->obs;
+    for (const rv_span *span = obs->spans; span < obs->spans + obs->n_spans; span++)
+        n_heaps +=
+            (span->end - span->first) / obs->heaps.heap_samples * obs->n_antennas * obs->n_bands;
+    if (n_heaps <= 2000) { /* it goes through them all, and one bit can make that millions */
+        source->ops->describe(source, facts, &gaps);
+        assert(json_object_get(facts, "spead"));
+    }
     json_decref(facts);
     read_blocks(source, 0, c); /* inspect reads without selecting */
 
