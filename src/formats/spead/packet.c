@@ -37,6 +37,31 @@ static void take_immediate(rv_spead_packet *packet, item it)
     }
 }
 
+/* Takes the first pointers at once if they are in the F-engines' order. Gives how many. */
+static int take_usual(rv_spead_packet *packet)
+{
+    enum { N = 8, BITS = 48, IMMEDIATE = 0x8000 };
+    static const uint64_t tops[N] = {IMMEDIATE | RV_ITEM_COUNTER,   IMMEDIATE | RV_ITEM_HEAP_BYTES,
+                                     IMMEDIATE | RV_ITEM_OFFSET,    IMMEDIATE | RV_ITEM_LENGTH,
+                                     IMMEDIATE | RV_ITEM_TIMESTAMP, IMMEDIATE | RV_ITEM_FENG_ID,
+                                     IMMEDIATE | RV_ITEM_FREQUENCY, RV_ITEM_FENG_RAW};
+    if (packet->n_items < N || packet->value_bits != BITS)
+        return 0;
+    uint64_t values[N], all = 0;
+    for (size_t i = 0; i < N; i++) {
+        memcpy(&values[i], packet->start + WORD_BYTES * (i + 1), sizeof *values);
+        all |= values[i] = be64toh(values[i]) ^ tops[i] << BITS;
+    }
+    if (all >> BITS)
+        return 0;
+    int64_t *places[N] = {&packet->counter,   &packet->heap_bytes, &packet->offset,
+                          &packet->length,    &packet->timestamp,  &packet->feng_id,
+                          &packet->frequency, &packet->feng_raw};
+    for (size_t i = 0; i < N; i++)
+        *places[i] = (int64_t)values[i];
+    return N;
+}
+
 rv_spead_verdict rv_spead_parse(const uint8_t *data, size_t size, rv_spead_packet *packet)
 {
     *packet =
@@ -53,8 +78,10 @@ rv_spead_verdict rv_spead_parse(const uint8_t *data, size_t size, rv_spead_packe
     if (packet->bytes > size)
         return packet->bytes > RV_SPEAD_MAX_PACKET_BYTES ? RV_SPEAD_MALFORMED : RV_SPEAD_SHORT;
 
-    for (int i = 0; i < packet->n_items; i++) {
+    for (int i = take_usual(packet); i < packet->n_items; i++) {
         item it = item_at(packet, i);
+        if (it.id == RV_ITEM_NULL)
+            continue;
         if (it.immediate)
             take_immediate(packet, it);
         else if (it.id == RV_ITEM_FENG_RAW)
