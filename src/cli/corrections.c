@@ -15,7 +15,7 @@ enum {
 #define SWITCH(name, which, help)                                                                  \
     {name, SWITCH_ON + (which), NULL, 0, help, 0},                                                 \
     {                                                                                              \
-        "no-" name, SWITCH_OFF + (which), NULL, 0, "Do not", 0                                     \
+        "no-" name, SWITCH_OFF + (which), NULL, OPTION_HIDDEN, NULL, 0                             \
     }
 
 static const struct argp_option option_table[] = {
@@ -28,7 +28,7 @@ static const struct argp_option option_table[] = {
     SWITCH("digital-gains", RV_DIGITAL_GAINS, "Divide by the digital gains (default)"),
     {"passband", SWITCH_ON + RV_PASSBAND, "FILE|auto|none", 0,
      "Divide by a table of powers, or by an estimate (default)", 0},
-    {"no-passband", SWITCH_OFF + RV_PASSBAND, NULL, 0, "Do not", 0},
+    {"no-passband", SWITCH_OFF + RV_PASSBAND, NULL, OPTION_HIDDEN, NULL, 0},
     SWITCH("van-vleck", RV_VAN_VLECK, "Correct for 4-bit quantising"),
     SWITCH("flag-tiles", RV_FLAG_TILES, "Flag the antennas that the metadata flag (default)"),
     SWITCH("flag-start", RV_FLAG_START, "Flag the spoilt first seconds (default)"),
@@ -37,7 +37,8 @@ static const struct argp_option option_table[] = {
      "Flag this much at both ends of each band", 0},
     {"solutions", SWITCH_ON + RV_SOLUTIONS, "FILE", 0, "Apply hyperdrive or MWAOCAL calibration",
      0},
-    {"no-corrections", NO_CORRECTIONS, NULL, 0, "By default, only phase and flag antennas", 0},
+    {"no-corrections", NO_CORRECTIONS, NULL, 0,
+     "By default, only phase and flag antennas. --no-cable-delays and the like turn off one", 0},
     {0},
 };
 

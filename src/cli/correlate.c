@@ -123,7 +123,7 @@ static void settle_network(arguments *args)
         args->source.n_names = 0;
     }
     if (rv_is_endpoint_url(options->output)) {
-        options->raw = options->is_double = true;
+        options->raw = options->is_double = options->selection.keeps_samples = true;
         options->format = options->format ? options->format : "spead";
     }
     if (options->split_s > 0 && (!options->source.url || rv_is_endpoint_url(options->output)))

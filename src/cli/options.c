@@ -199,7 +199,9 @@ static const struct argp_option source_options[] = {
     {"metafits", METAFITS, "FILE", 0, "MWA: default, the one beside the data", 0},
     {"sample-rate", SAMPLE_RATE, "32MHz", 0, "VDIF: samples a second in each channel", 0},
     {"nchan", NCHAN, "N", 0,
-     "VDIF: make N channels of each channel of a frame. SPEAD: the F-engines' channels in all", 0},
+     "VDIF: make N channels of each channel of a frame. SPEAD: the F-engines' channels in all. "
+     "MWAX, EDA2: of a band",
+     0},
     {"bits", BITS, "N", 0, "VDIF: the true depth, if the headers are wrong", 0},
     {"frame-channels", FRAME_CHANNELS, "N", 0, "VDIF: the true channels in a frame", 0},
     {"sampling", SAMPLING, "real|complex", 0, "VDIF: the true kind of sample", 0},

@@ -113,7 +113,7 @@ static rv_status set_channels(rv_axes *axes, const char *name, const rv_selectio
                               rv_notes *notes, rv_error *err)
 {
     const rv_obs *obs = axes->obs;
-    int nchan = obs->can_channelise ? selection->nchan : 0;
+    int nchan = obs->can_channelise && obs->baseband.width_hz == 0 ? selection->nchan : 0;
     if (!obs->coding.is_complex && !nchan)
         return rv_fail(err, RV_USAGE,
                        "%s: its samples are real, so they must be channelised. Say into how many "
@@ -149,7 +149,8 @@ static rv_status choose_channels(rv_axes *axes, const char *name, const rv_selec
         return rv_fail(err, RV_USAGE, "%s: %s is for MWAX voltages. Leave it out.", name,
                        selection->fft_samples ? "--fft-samples" : "the filterbank");
     bool divides =
-        obs->baseband.usual_chans > 1 || selection->nchan > 1 || selection->fft_samples ||
+        (obs->baseband.usual_chans > 1 && !selection->keeps_samples) || selection->nchan > 1 ||
+        selection->fft_samples ||
         (selection->freq_res_hz > 0 && selection->freq_res_hz < 0.99 * obs->chan_width_hz);
     RV_TRY((obs->baseband.width_hz > 0 && divides ? rv_baseband_select : set_channels)(
         axes, name, selection, notes, err));

@@ -17,6 +17,7 @@ typedef struct {
     int64_t start_ticks;
     double duration_s;
     int nchan, fft_samples;
+    bool keeps_samples; /* a baseband is one channel, unless others are asked for */
     bool uses_filterbank;
     const char *taps_path;
     double time_res_s, freq_res_hz;

@@ -113,7 +113,9 @@ rv_status rv_replay_plan_make(rv_replay_plan *plan, const rv_inputs *inputs,
     const rv_obs *obs = &plan->source->obs;
     if (plan->source->n_files > 0) /* else selecting says what is missing */
         RV_TRY(check_coding(plan, err));
-    RV_TRY(rv_select(&plan->axes, plan->source, &options->selection, notes, err));
+    rv_selection selection = options->selection;
+    selection.keeps_samples = true;
+    RV_TRY(rv_select(&plan->axes, plan->source, &selection, notes, err));
 
     plan->numbering = rv_numbering_of(&plan->axes);
     plan->heap_samples = obs->heaps.heap_samples        ? obs->heaps.heap_samples

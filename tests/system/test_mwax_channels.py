@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import listener
 import mwa
 import mwax
 import numpy as np
@@ -194,3 +195,17 @@ def test_lost_packets_are_weights_and_threads_change_nothing(revis):
     assert mwa.losses(out.summary) == {"missing_packet": 4096}
     assert np.array_equal(out.values, correlate(*job, "-j3").values)
     assert_within_noise(out, correlate(*job, "--kernel=c").values[0], 32000)
+
+
+def test_over_the_network_a_band_is_one_channel(revis):
+    received = mwax.noise()
+    mwax.write_sub(received, mwax.write_metafits().numbers, n_blocks=1)
+    samples = np.array([received(row, 0, 1280) for row in range(6)], np.int64)
+    voltages = samples.reshape(3, 1, 2, 1280, 2).swapaxes(2, 3)
+    with listener.spead2_receivers() as got:
+        revis("replay", ".", "--duration=1ms", "--rate=10Mbps", "--to", got.to)
+    heaps = np.array([heap.feng_raw for heap in got.heaps[0]]).reshape(5, 3, 1, 256, 2, 2)
+    assert np.array_equal(np.concatenate(heaps, 2), voltages)
+    with listener.spead2_receivers() as got:
+        revis("correlate", ".", "--duration=1ms", "-t1ms", "-o", f"spead://{got.to}")
+    listener.check_dumps(got.heaps[0], voltages, 1280)

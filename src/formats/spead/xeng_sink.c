@@ -273,7 +273,7 @@ static rv_status check_output(const xeng_sink *sink, rv_error *err)
         return rv_fail(err, RV_USAGE,
                        "%s: xeng_raw holds integers, and %s. Write a .uvh5 file instead.",
                        output->path,
-                       axes->spectrum_samples > 1 ? "the channels that --nchan makes are not"
+                       axes->spectrum_samples > 1 ? "the channels that an FFT makes are not"
                                                   : "the levels of these samples are not");
     if (axes->n_bands % sink->route.to.n_addresses)
         return rv_fail(err, RV_USAGE,
