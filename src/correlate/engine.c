@@ -95,11 +95,27 @@ static rv_status refuse_loss(const engine *e, const worker *w, const rv_loss *lo
     int64_t sample =
         axes->origin + w->unit.spectra.first * axes->spectrum_samples + loss->samples.first;
     return rv_fail(err, RV_INPUT,
-                   "%s: data of band %d are lost at %s (%s), which --strict forbids. Mend the "
+                   "%s and the files with it: data of band %d are lost at %s (%s), which --strict "
+                   "forbids. Mend the "
                    "input, or leave out --strict to have losses as weights.",
                    e->plan->source->name, axes->obs->bands[axes->bands[band]].id,
                    rv_instant_label(rv_clock_instant(&axes->obs->clock, sample)).text,
                    rv_loss_cause_name(loss->cause));
+}
+
+/* Whether a loss is only of what shifts, ours or the recorder's, reach for at an end of the
+ * selection. */
+static bool is_overreach(const rv_axes *axes, const worker *w, const rv_loss *loss)
+{
+    enum { REACH = 256 }; /* samples; 60 km at the MWA's rate */
+    int64_t length = axes->spectrum_samples, start = w->unit.spectra.first * length;
+    bool no_file = loss->cause == RV_LOST_ABSENT_FILE || loss->cause == RV_LOST_SHORT_FILE;
+    bool at_an_end =
+        start + loss->samples.end <= axes->recorded[0].first * length + REACH ||
+        start + loss->samples.first >= axes->recorded[axes->n_recorded - 1].end * length - REACH;
+    return loss->cause == RV_PAST_THE_ENDS ||
+           (w->shifts && no_file && at_an_end &&
+            loss->samples.end - loss->samples.first < w->block.n_samples);
 }
 
 /* Counts what the unit's own inputs and channels lost. */
@@ -119,8 +135,7 @@ static rv_status count_losses(const engine *e, worker *w, rv_error *err)
             const rv_loss *loss = &w->block.losses[i];
             int64_t n_chans =
                 RV_MIN(loss->end_chan, ours.end) - RV_MAX(loss->first_chan, ours.first);
-            if (n_chans <= 0 || e->group_inputs[loss->group] == 0 ||
-                loss->cause == RV_PAST_THE_ENDS)
+            if (n_chans <= 0 || e->group_inputs[loss->group] == 0 || is_overreach(axes, w, loss))
                 continue;
             if (e->plan->options->strict)
                 return refuse_loss(e, w, loss, band, err);

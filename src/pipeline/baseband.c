@@ -113,7 +113,7 @@ static rv_status set_taps(rv_axes *axes, const char *path, const double *given, 
     if (count % length || count / length > MAX_TAPS)
         return rv_fail(err, RV_INPUT,
                        "%s: its %d taps are not 1 to %d times the transform's %d samples. Give "
-                       "--fft-samples, or another filter.",
+                       "a filter for that length, or --pfb for the built-in one.",
                        path, count, MAX_TAPS, length);
     double power = 0;
     for (int i = 0; i < count; i++)

@@ -56,7 +56,23 @@ static int nearest_chan(const rv_solutions *s, double hz, double width_hz)
     return nearest;
 }
 
-/* Without frequencies, the solutions divide the scheduled bands evenly. */
+/* Without frequencies, the solutions divide the scheduled bands evenly, as channels of these data
+ * would. Centred ones leave half a channel at the top of a band, which takes the last. */
+static int chan_for(const rv_solutions *s, const rv_axes *axes, int band, int chan, double width_hz)
+{
+    const rv_band *own = &axes->obs->bands[axes->bands[band]];
+    double band_hz = axes->native_chans * axes->native_width_hz;
+    int each = (int)lround(band_hz / width_hz), below = each / 2;
+    double offset_hz = rv_axes_chan_centre_hz(axes, band, chan) - own->first_hz;
+    if (axes->is_centred)
+        offset_hz = fmin(offset_hz, (each - 1 - below) * width_hz);
+    if (s->freqs_hz)
+        return nearest_chan(s, own->first_hz + offset_hz, width_hz);
+    double place = axes->is_centred ? offset_hz / width_hz + below + 0.5
+                                    : (offset_hz + axes->native_width_hz / 2) / width_hz;
+    return own->scheduled * each + (int)rv_clamp((int64_t)(place + 1e-6), 0, each - 1);
+}
+
 static rv_status match_chans(rv_calibration *c, const char *path, const rv_axes *axes,
                              rv_notes *notes, rv_error *err)
 {
@@ -70,18 +86,18 @@ static rv_status match_chans(rv_calibration *c, const char *path, const rv_axes 
     double band_hz = axes->native_chans * axes->native_width_hz;
     double width_hz = s->freqs_hz ? spacing_hz(s, band_hz) : band_hz / each;
     for (int i = 0; i < axes->n_bands * axes->n_chans; i++) {
-        int band = i / axes->n_chans, chan = i % axes->n_chans;
-        double middle = chan * axes->average + rv_axes_chan_natives(axes, chan) / 2.0;
-        c->chans[i] = s->freqs_hz
-                          ? nearest_chan(s, rv_axes_chan_centre_hz(axes, band, chan), width_hz)
-                          : axes->obs->bands[axes->bands[band]].scheduled * each +
-                                (int)(middle * each / axes->native_chans);
+        c->chans[i] = chan_for(s, axes, i / axes->n_chans, i % axes->n_chans, width_hz);
         n_matched += c->chans[i] >= 0;
     }
     if (n_matched == 0)
         return rv_fail(
             err, RV_INPUT,
             "%s: it has no solutions at these frequencies. Give some for the same bands.", path);
+    if (!s->freqs_hz && axes->n_bands < n_bands && s->n_chans == axes->n_bands * axes->n_chans)
+        rv_note(notes, RV_WARNING,
+                "%s: its %d channels are taken to cover all %d bands of the observation. If they "
+                "are for these %d alone, that is wrong: give hyperdrive's FITS, which says.",
+                path, s->n_chans, n_bands, axes->n_bands);
     if (axes->average * axes->native_width_hz > 1.001 * width_hz)
         rv_note(notes, RV_WARNING,
                 "%s: its channels are narrower than the output's, each of which takes the one at "

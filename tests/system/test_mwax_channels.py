@@ -197,6 +197,18 @@ def test_lost_packets_are_weights_and_threads_change_nothing(revis):
     assert_within_noise(out, correlate(*job, "--kernel=c").values[0], 32000)
 
 
+def test_a_shift_past_the_selection_is_no_loss(revis):
+    mwax.write_sub(mwax.noise(), long_baselines(2).numbers, n_blocks=1, shifts=-40)
+    out = correlate(revis, "--duration=50ms", "-t50ms", "--strict")
+    assert 0.998 < out.weights.min() < 1 and not mwa.losses(out.summary)
+
+
+def test_mwax_fits_needs_a_width_that_its_readers_can_hold(revis):
+    mwax.write_sub(mwax.noise(), mwax.write_metafits().numbers, n_blocks=1)
+    done = revis("correlate", ".", "--nchan=12", "--format=mwax-fits", "-o", "out", status=2)
+    assert "whole number of Hz" in done.stderr
+
+
 def test_over_the_network_a_band_is_one_channel(revis):
     received = mwax.noise()
     mwax.write_sub(received, mwax.write_metafits().numbers, n_blocks=1)

@@ -4,6 +4,7 @@ import struct
 from pathlib import Path
 
 import mwa
+import mwax
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -94,3 +95,24 @@ def test_the_corrections_follow_those_that_were_solved_with(revis, tiles):
 def test_solutions_that_do_not_fit(revis, tiles, shape, words):
     write_aocal(jones(*shape))
     assert words in revis("correlate", *JOB, "--solutions=solutions", status=3).stderr
+
+
+def test_a_count_that_could_be_for_the_selected_bands_is_queried(revis, tiles):
+    write_aocal(jones(n_chans=8))
+    assert "all 8 bands" in revis("correlate", *JOB, "--solutions=solutions").stderr
+
+
+@pytest.mark.parametrize("with_frequencies", [False, True])
+def test_centred_channels_take_the_solution_that_holds_them(revis, with_frequencies):
+    mwax.write_sub(mwax.noise(), mwax.write_metafits().numbers, n_blocks=1)
+    gains = np.arange(1.0, 33)
+    freqs_hz = (np.array(mwa.CHANNELS)[:, None] * 1.28e6 + np.arange(-2, 2) * 320e3).ravel()
+    blocks = table("CHANBLOCKS", Index=np.arange(32), Flag=np.zeros(32, int), Freq=freqs_hz)
+    matrices = np.ones((1, 3, 1, 1, 1), complex) * gains[:, None, None] * np.eye(2)
+    write_hyperdrive(matrices, [blocks] * with_frequencies)
+    powers = []
+    for options in ([], ["--solutions=solutions"]):
+        revis("correlate", ".", "--duration=5ms", "-f80kHz", *options, "--overwrite", "-oout.uvh5")
+        powers.append(read_uvh5("out.uvh5").values[0, 0, :, 0].real)
+    expected = gains[8:12][[0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3]]
+    np.testing.assert_allclose(np.sqrt(powers[1] / powers[0]), expected, rtol=1e-5)

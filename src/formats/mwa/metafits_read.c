@@ -273,8 +273,8 @@ rv_status rv_metafits_check_legacy(const rv_metafits *meta, const char *path, rv
     }
     if (!legacy)
         return rv_fail(err, RV_INPUT,
-                       "%s: its %d inputs are not the 256 of a legacy .dat file, numbered 0 to "
-                       "255. Give the metafits of a legacy VCS observation.",
+                       "%s: its %d inputs are not numbered 0 to 255, as those of a legacy .dat "
+                       "file are. Give the metafits of a legacy VCS observation.",
                        path, 2 * meta->n_tiles);
     return RV_OK;
 }

@@ -256,6 +256,8 @@ static rv_status check_fits_can_hold(const rv_output *output, bool is_mwax, rv_e
         lack = "holds single precision. Leave out --precision";
     else if (axes->native_chans % axes->average)
         lack = "needs channels of equal width. Average 1, 2, 4, 8, 16, 32, 64 or 128 of them";
+    else if (RV_MWA_BAND_HZ % axes->n_chans)
+        lack = "needs channels that are a whole number of Hz wide. Change --freq-res";
     else if (axes->n_spectra * axes->spectrum_samples * 1000 % rate ||
              axes->origin % rate * 1000 % rate)
         lack = "counts time in whole milliseconds. Choose such a --time-res and --start";
@@ -348,9 +350,10 @@ static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_n
     RV_TRY(rv_metafits_read(&sink->meta, axes->obs->metadata_path, err));
     RV_TRY(name_files(sink, err));
     RV_TRY(lay_out(sink, err));
-    if (output->cables_corrected)
+    if (output->cables_corrected || output->centre)
         rv_note(notes, RV_WARNING,
-                "pyuvdata corrects the cables of MWA FITS again, unless told not to.");
+                "mwalib's programs will see which delays were applied, but pyuvdata refuses phased "
+                "MWA FITS and corrects cables again. For pyuvdata, write a .uvh5 file.");
 
     size_t size;
     char *header = primary_header(sink, 0, &(rv_tally){0}, &size);
