@@ -64,7 +64,7 @@ static rv_status cut_intervals(rv_cube_shape *cube, const rv_dataset *d, double 
         return RV_OK;
     if (interval_s < 0.995 * d->step_s - 50e-6)
         return rv_fail(err, RV_USAGE,
-                       "--time-res %s: the integrations of %s are %.4g s apart. Give "
+                       "--time-res %s: the integrations of %s are %.3g s apart. Give "
                        "at least that.",
                        rv_quantity_label(interval_s, RV_SECONDS).text, d->files[0].path, d->step_s);
     double n = floor((d->jds.high - cube->start_jd) * ERFA_DAYSEC / interval_s) + 1;

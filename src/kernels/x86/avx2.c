@@ -6,14 +6,14 @@
 enum { BLOCK_ROWS = 4, BLOCK_VECTORS = 2 * BLOCK_ROWS };
 
 RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int first, int end,
-                              bool words, size_t n_halves, __m256i sums[BLOCK_VECTORS])
+                              bool words, __m256i sums[BLOCK_VECTORS])
 {
     _Pragma("GCC unroll 2") for (size_t at = (size_t)first * RV_STEP_BYTES;
                                  at < (size_t)end * RV_STEP_BYTES; at += RV_STEP_BYTES)
     {
         __m256i halves[2] = {load_256(columns + at), load_256(columns + at + 32)};
         RV_UNROLL
-        for (size_t i = 0; i < BLOCK_VECTORS; i += 3 - n_halves) {
+        for (size_t i = 0; i < BLOCK_VECTORS; i++) {
             __m256i row = _mm256_set1_epi32(load_32(rows + at + 4 * (i / 2)));
             if (words)
                 ADD_IN_PLACE("vpaddd", _mm256_add_epi32, sums[i],
@@ -43,7 +43,7 @@ static void multiply_nibbles(const rv_strip *job)
                 for (size_t i = 0; i < BLOCK_VECTORS; i++)
                     sums[i] = _mm256_set1_epi16(INT16_MIN);
                 multiply_steps(job->rows + 4 * row, columns, step, RV_MIN(step + run, n_steps),
-                               false, 2, sums);
+                               false, sums);
                 RV_UNROLL
                 for (size_t i = 0; i < BLOCK_VECTORS; i++) {
                     __m256i wide = _mm256_madd_epi16(sums[i], _mm256_set1_epi16(1));
@@ -60,12 +60,8 @@ static void multiply_words(const rv_strip *job)
     for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++) {
         for (size_t row = 0; row < RV_TILE; row += BLOCK_ROWS, out += 8 * (size_t)BLOCK_VECTORS) {
             __m256i sums[BLOCK_VECTORS] = {0};
-            const uint8_t *columns = job->columns + tile * job->group_stride;
-            /* The upper right of the last tile of a symmetric product is never used. */
-            if (job->summed_plane && tile + 1 == (size_t)job->n_tiles && row < RV_TILE / 2)
-                multiply_steps(job->rows + 4 * row, columns, 0, job->n_steps, true, 1, sums);
-            else
-                multiply_steps(job->rows + 4 * row, columns, 0, job->n_steps, true, 2, sums);
+            multiply_steps(job->rows + 4 * row, job->columns + tile * job->group_stride, 0,
+                           job->n_steps, true, sums);
             RV_UNROLL
             for (size_t i = 0; i < BLOCK_VECTORS; i++)
                 store_256(out + 8 * i, sums[i]);
