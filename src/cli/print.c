@@ -17,7 +17,7 @@ static const double FIRST_LOG_S = 10, MAX_LOG_INTERVAL_S = 300, FIRST_BAR_S = 0.
 
 cli_volume cli_verbosity = CLI_NORMAL;
 
-static volatile sig_atomic_t stop_requested;
+static _Atomic bool stop_requested; /* set by a signal in any thread, and read in another */
 
 static struct {
     double bytes, start_s, next_s;
@@ -67,7 +67,7 @@ void cli_say(const char *format, ...)
 static void request_stop(int signal_number)
 {
     (void)signal_number;
-    stop_requested = 1;
+    stop_requested = true;
 }
 
 void cli_progress_start(double bytes)
