@@ -18,6 +18,12 @@ static inline int64_t rv_ceil_div(int64_t a, int64_t b)
     return (a + b - 1) / b;
 }
 
+/* For b > 0. */
+static inline int64_t rv_floor_div(int64_t a, int64_t b)
+{
+    return a / b - (a % b < 0);
+}
+
 static inline int64_t rv_clamp(int64_t value, int64_t low, int64_t high)
 {
     return value < low ? low : value > high ? high : value;

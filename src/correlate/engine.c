@@ -67,18 +67,12 @@ static size_t weight_bytes(const rv_plan *plan)
     return rv_tile_values(&plan->output, &plan->sink->layout) * sizeof(float);
 }
 
-static size_t phase_count(const rv_plan *plan)
-{
-    return (size_t)plan->grid.tile_integrations * (size_t)rv_tile_bands(plan) *
-           (size_t)rv_axes_n_inputs(&plan->axes);
-}
-
 double rv_engine_bytes(const rv_plan *plan)
 {
     const rv_layout *layout = &plan->sink->layout;
     double worker_bytes =
         (double)(rv_plan_block_bytes(plan) + value_bytes(plan) + weight_bytes(plan) +
-                 phase_count(plan) * sizeof(rv_phase) + rv_finisher_bytes(plan));
+                 rv_phase_count(plan) * sizeof(rv_phase) + rv_finisher_bytes(plan));
     double weigher_bytes =
         (double)rv_weigher_bytes(plan->axes.obs->n_loss_groups, plan->grid.slice_spectra);
     double map_bytes = 3.0 * sizeof(uint32_t) * layout->n_rows * layout->row_products;
@@ -301,7 +295,7 @@ static rv_status init_worker(const engine *e, worker *w, rv_error *err)
         ready &= (w->block.shifts = w->shifts = calloc(
                       (size_t)obs->n_antennas * (size_t)obs->n_pols, sizeof *w->shifts)) != NULL;
     if (e->plan->corrections.has_delays)
-        ready &= (w->phases = calloc(phase_count(e->plan), sizeof *w->phases)) != NULL;
+        ready &= (w->phases = calloc(rv_phase_count(e->plan), sizeof *w->phases)) != NULL;
     return ready ? RV_OK : rv_out_of_memory(err);
 }
 

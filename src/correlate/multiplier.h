@@ -22,6 +22,13 @@ static inline int rv_tile_bands(const rv_plan *plan)
     return RV_MAX(plan->grid.tile_chans / plan->axes.n_chans, 1);
 }
 
+/* The length of an assignment's `phases`. */
+static inline size_t rv_phase_count(const rv_plan *plan)
+{
+    return (size_t)plan->grid.tile_integrations * (size_t)rv_tile_bands(plan) *
+           (size_t)rv_axes_n_inputs(&plan->axes);
+}
+
 /* Those of each column, for one integration and channel of the tile; or NULL. */
 static inline const rv_phase *rv_phases_at(const rv_plan *plan, const rv_assignment *assignment,
                                            int integration, int tile_chan)

@@ -105,12 +105,6 @@ rv_status rv_fit_to_gpus(rv_plan *plan, rv_error *why)
     return RV_OK;
 }
 
-static size_t phase_count(const rv_plan *plan)
-{
-    return (size_t)plan->grid.tile_integrations * (size_t)rv_tile_bands(plan) *
-           (size_t)rv_axes_n_inputs(&plan->axes);
-}
-
 /* The doubles of one band of one integration of a tile. */
 static size_t band_gain_count(const rv_plan *plan)
 {
@@ -142,7 +136,7 @@ static void fill_gains(const rv_plan *plan, const lane *l, const rv_assignment *
             rv_fill_gains(axes, rv_phases_at(plan, assignment, i, chan),
                           assignment->unit->first_chan % axes->n_chans * axes->average,
                           band_chans * axes->average, gains);
-    for (size_t i = 0; assignment->phases && i < phase_count(plan); i++)
+    for (size_t i = 0; assignment->phases && i < rv_phase_count(plan); i++)
         l->phases[i] = (rv_gpu_phase){assignment->phases[i].turns, assignment->phases[i].slope_s};
 }
 
@@ -222,7 +216,7 @@ static rv_status open_device(gpus *g, int device, rv_error *err)
         lanes[i].band_starts =
             calloc((size_t)(plan->grid.tile_chans / g->job.band_chans), sizeof(int));
         lanes[i].gains = calloc(gain_bytes(plan) + 1, 1);
-        lanes[i].phases = calloc(phase_count(plan), sizeof *lanes->phases);
+        lanes[i].phases = calloc(rv_phase_count(plan), sizeof *lanes->phases);
         if (!lanes[i].band_starts || !lanes[i].gains || !lanes[i].phases)
             return rv_out_of_memory(err);
         RV_TRY(rv_gpu_stream_new(&lanes[i].stream, device, &g->job, err));

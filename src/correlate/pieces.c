@@ -5,13 +5,11 @@
 #include "base/outfile.h"
 #include "base/text.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* In the spool, each tile is this, its values, and room for its weights and flags. */
 typedef struct {
@@ -22,7 +20,7 @@ typedef struct {
 typedef struct piece {
     struct piece *next;
     int64_t number, n_tiles;
-    rv_outfile spool;
+    rv_outfile *spool;
 } piece;
 
 typedef struct {
@@ -95,9 +93,7 @@ static void free_piece_plan(piece_plan *p)
 
 static void free_piece(piece *p)
 {
-    if (p->spool.fd >= 0)
-        close(p->spool.fd);
-    free(p->spool.path);
+    rv_outfile_free(p->spool);
     free(p);
 }
 
@@ -112,16 +108,12 @@ static rv_status find_piece(pieces_sink *s, int64_t number, piece **out, rv_erro
         return rv_out_of_memory(err);
     p->next = s->unfinished;
     p->number = number;
-    p->spool.fd = -1;
-    s->unfinished = p;
-    if (!(p->spool.path = rv_format("%s.XXXXXX", s->base.output->path)))
-        return rv_out_of_memory(err);
-    if ((p->spool.fd = mkostemp(p->spool.path, O_CLOEXEC)) < 0)
-        return rv_fail(err, RV_IO, "%s: cannot write beside it: %m. Check the directory.",
-                       s->base.output->path);
-    unlink(p->spool.path);
-    p->spool.path[strlen(s->base.output->path)] = '\0'; /* for messages */
-    return RV_OK;
+    rv_status status = rv_outfile_open_scratch(&p->spool, s->base.output->path, err);
+    if (status == RV_OK)
+        s->unfinished = p;
+    else
+        free(p);
+    return status;
 }
 
 static rv_status copy_tiles(pieces_sink *s, const piece *p, rv_sink *sink, rv_error *err)
@@ -133,8 +125,8 @@ static rv_status copy_tiles(pieces_sink *s, const piece *p, rv_sink *sink, rv_er
     for (int64_t i = 0; i < p->n_tiles; i++) {
         int64_t at = i * (int64_t)record_bytes(s);
         tile_head head;
-        RV_TRY(rv_infile_read(p->spool.fd, p->spool.path, &head, sizeof head, at, err));
-        RV_TRY(rv_infile_read(p->spool.fd, p->spool.path, values,
+        RV_TRY(rv_infile_read(p->spool->fd, p->spool->path, &head, sizeof head, at, err));
+        RV_TRY(rv_infile_read(p->spool->fd, p->spool->path, values,
                               s->value_bytes +
                                   (head.has_weights || head.has_flags ? s->weight_bytes : 0) +
                                   (head.has_flags ? s->flag_bytes : 0),
@@ -189,15 +181,15 @@ static rv_status pieces_write(rv_sink *base, const rv_tile *tile, rv_error *err)
 
     tile_head head = {*tile->tally, tile->flags != NULL, tile->weights != NULL};
     int64_t at = tile->first_integration % s->piece_integrations * (int64_t)record_bytes(s);
-    RV_TRY(rv_outfile_write(&p->spool, &head, sizeof head, at, err));
+    RV_TRY(rv_outfile_write(p->spool, &head, sizeof head, at, err));
     at += (int64_t)sizeof head;
-    RV_TRY(rv_outfile_write(&p->spool, tile->values, s->value_bytes, at, err));
+    RV_TRY(rv_outfile_write(p->spool, tile->values, s->value_bytes, at, err));
     at += (int64_t)s->value_bytes;
     if (tile->flags)
-        RV_TRY(rv_outfile_write(&p->spool, tile->flags, s->flag_bytes,
-                                at + (int64_t)s->weight_bytes, err));
+        RV_TRY(rv_outfile_write(p->spool, tile->flags, s->flag_bytes, at + (int64_t)s->weight_bytes,
+                                err));
     if (tile->weights)
-        RV_TRY(rv_outfile_write(&p->spool, tile->weights, s->weight_bytes, at, err));
+        RV_TRY(rv_outfile_write(p->spool, tile->weights, s->weight_bytes, at, err));
 
     pthread_mutex_lock(&s->lock);
     bool whole = ++p->n_tiles == s->piece_integrations;

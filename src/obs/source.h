@@ -44,6 +44,12 @@ typedef struct {
     int n_threads; /* that opening may use */
 } rv_source_options;
 
+static inline bool rv_has_vdif_options(const rv_source_options *options)
+{
+    return options->sample_rate_hz > 0 || options->bits || options->frame_chans ||
+           options->sampling || options->levels || options->n_shifts;
+}
+
 typedef struct rv_source rv_source;
 
 typedef struct {

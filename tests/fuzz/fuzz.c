@@ -44,3 +44,19 @@ char *fuzz_copy(const uint8_t *data, size_t size)
 {
     return memcpy(calloc(size + 1, 1), data, size);
 }
+
+void fuzz_check_losses(const rv_obs *obs, const rv_block *block, int n_chans)
+{
+    int64_t n_lost = 0;
+    for (size_t i = 0; i < block->n_losses; i++) {
+        const rv_loss *loss = &block->losses[i];
+        assert(0 <= loss->group && loss->group < obs->n_loss_groups);
+        assert(0 <= loss->first_chan && loss->first_chan < loss->end_chan &&
+               loss->end_chan <= n_chans);
+        assert(0 <= loss->samples.first && loss->samples.first < loss->samples.end &&
+               loss->samples.end <= block->n_samples);
+        n_lost += (loss->samples.end - loss->samples.first) * (loss->end_chan - loss->first_chan);
+    }
+    int64_t n_all = block->n_samples * n_chans * obs->n_loss_groups;
+    assert(block->empty ? n_lost == n_all : n_lost <= n_all);
+}

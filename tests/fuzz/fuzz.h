@@ -3,6 +3,7 @@
 #define RV_TESTS_FUZZ_H
 
 #include "base/inputs.h"
+#include "obs/source.h"
 
 #undef NDEBUG
 #include <assert.h>
@@ -19,5 +20,8 @@ void fuzz_write(rv_inputs *inputs, const char *name, const void *data, size_t si
 
 /* A new copy with a NUL after it. */
 char *fuzz_copy(const uint8_t *data, size_t size);
+
+/* Asserts that the losses lie within a block of `n_chans` channels, and cover an empty one. */
+void fuzz_check_losses(const rv_obs *obs, const rv_block *block, int n_chans);
 
 #endif

@@ -19,18 +19,7 @@ typedef struct {
 static void check_block(const rv_obs *obs, const rv_block *block, size_t bytes)
 {
     int n_chans = obs->n_chans * (obs->bands_interleaved ? obs->n_bands : 1);
-    int64_t n_lost = 0;
-    for (size_t i = 0; i < block->n_losses; i++) {
-        const rv_loss *loss = &block->losses[i];
-        assert(0 <= loss->group && loss->group < obs->n_loss_groups);
-        assert(0 <= loss->first_chan && loss->first_chan < loss->end_chan &&
-               loss->end_chan <= n_chans);
-        assert(0 <= loss->samples.first && loss->samples.first < loss->samples.end &&
-               loss->samples.end <= block->n_samples);
-        n_lost += (loss->samples.end - loss->samples.first) * (loss->end_chan - loss->first_chan);
-    }
-    int64_t n_all = block->n_samples * n_chans * obs->n_loss_groups;
-    assert(block->empty ? n_lost == n_all : n_lost <= n_all);
+    fuzz_check_losses(obs, block, n_chans);
     assert(block->empty || block->first_bit + (size_t)(n_chans - 1) * block->chan_bits +
                                    (size_t)(block->n_samples - 1) * block->time_bits <
                                8 * bytes);

@@ -293,8 +293,7 @@ static rv_status eda2_open(rv_source **out, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     *out = &s->base;
     s->base.ops = &ops;
-    if (options->sample_rate_hz > 0 || options->bits || options->frame_chans || options->sampling ||
-        options->levels || options->n_shifts || options->metafits)
+    if (rv_has_vdif_options(options) || options->metafits)
         return rv_fail(err, RV_USAGE,
                        "%s: station dumps have a fixed layout, and no metafits. Leave out the "
                        "options that describe VDIF or the MWA.",

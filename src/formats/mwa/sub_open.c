@@ -286,8 +286,7 @@ static rv_status sub_open(rv_source **out, const rv_inputs *inputs,
     *out = &rec->base;
     rec->base.ops = &ops;
     rec->base.name = inputs->files[0].path;
-    if (options->sample_rate_hz > 0 || options->bits || options->frame_chans || options->sampling ||
-        options->levels || options->n_shifts)
+    if (rv_has_vdif_options(options))
         return rv_fail(err, RV_USAGE,
                        "%s: an MWAX .sub file states its own layout and time. Leave out "
                        "--sample-rate and the other options that describe VDIF.",

@@ -34,11 +34,6 @@ typedef struct {
 
 enum { MAX_WINDOWS = 6 };
 
-static int64_t floor_div(int64_t a, int64_t b)
-{
-    return a / b - (a % b < 0);
-}
-
 static uint8_t *place_of(const reader *r, int64_t sample)
 {
     return r->block->data + 2 * (r->position * r->block->n_samples + sample - r->first);
@@ -89,7 +84,7 @@ static rv_status serve(reader *r, const window *w, rv_span samples, rv_loss_caus
         RV_TRY(rv_sub_map_read(w->file, r->fd, r->row, map, err));
     int64_t n_packets = 8 * rv_sub_map_bytes(w->file);
     for (int64_t at = samples.first, end; at < samples.end; at = end) {
-        int64_t packet = floor_div(at - w->packet_start, RV_SUB_PACKET);
+        int64_t packet = rv_floor_div(at - w->packet_start, RV_SUB_PACKET);
         end = RV_MIN(samples.end, w->packet_start + (packet + 1) * RV_SUB_PACKET);
         bool lost = packet < 0            ? w->row->lost_before
                     : packet >= n_packets ? w->row->lost_after
@@ -158,7 +153,7 @@ static rv_loss_cause cause_of(const reader *r, int64_t index, int64_t sample)
 static rv_status read_piece(reader *r, rv_span *samples, rv_error *err)
 {
     int64_t length = rv_sub_samples(r->rec->model), at = samples->first;
-    int64_t index = floor_div(at, length), start = index * length;
+    int64_t index = rv_floor_div(at, length), start = index * length;
     rv_span piece = {at, RV_MIN(samples->end, start + length)};
 
     /* The file in whose time a sample lies comes first, since its map tells of that sample. */

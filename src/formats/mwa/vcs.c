@@ -242,8 +242,7 @@ static rv_status vcs_open(rv_source **out, const rv_inputs *inputs,
     *out = &vcs->base;
     vcs->base.ops = &ops;
     vcs->base.name = inputs->files[0].path;
-    if (options->nchan || options->sample_rate_hz > 0 || options->bits || options->frame_chans ||
-        options->sampling || options->levels || options->n_shifts)
+    if (options->nchan || rv_has_vdif_options(options))
         return rv_fail(err, RV_USAGE,
                        "%s: MWA .dat files have a fixed layout, with channels of 10 kHz. Leave out "
                        "--nchan, --sample-rate and the other options that describe VDIF.",

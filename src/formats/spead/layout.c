@@ -277,15 +277,10 @@ rv_packet_fate rv_heap_layout_place(const rv_heap_layout *l, const rv_piece *pie
     return place->column == RV_UNSELECTED ? RV_PACKET_OTHER : RV_PACKET_USED;
 }
 
-static int64_t floor_div(int64_t a, int64_t b)
-{
-    return a / b - (a % b < 0);
-}
-
 rv_span rv_heap_layout_times(const rv_heap_layout *l, rv_span samples)
 {
-    return (rv_span){floor_div(samples.first - l->first_sample, l->heap_samples),
-                     floor_div(samples.end - 1 - l->first_sample, l->heap_samples) + 1};
+    return (rv_span){rv_floor_div(samples.first - l->first_sample, l->heap_samples),
+                     rv_floor_div(samples.end - 1 - l->first_sample, l->heap_samples) + 1};
 }
 
 json_t *rv_heap_layout_json(const rv_heap_layout *l, const rv_obs *obs)
