@@ -25,6 +25,7 @@ RV_LIBRARY([libpcap], [libpcap], [pcap/pcap.h], [pcap], [pcap_fopen_offline], [l
 RV_LIBRARY([zlib], [zlib], [zlib.h], [z], [compress2], [zlib1g-dev])
 RV_LIBRARY([liblzf], [liblzf], [lzf.h], [lzf], [lzf_decompress], [liblzf-dev])
 RV_LIBRARY([libpng], [libpng], [png.h], [png], [png_image_write_to_memory], [libpng-dev])
+RV_LIBRARY([inih], [inih], [ini.h], [inih], [ini_parse_stream], [libinih-dev])
 AC_SUBST([DEP_CPPFLAGS])
 AC_SUBST([DEP_LIBS])
 

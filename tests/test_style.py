@@ -9,8 +9,9 @@ from harness import ROOT, run, tool
 # Each layer may include those after it. Names on one level may not include one another.
 LAYERS = [
     {"cli"},
-    {"compare", "correlate", "image", "inspect", "replay", "simulate"},
+    {"compare", "correlate", "fringe", "image", "inspect", "replay", "simulate", "vlbi"},
     {"pipeline"},
+    {"plot"},
     {"formats"},
     {"kernels"},
     {"sky"},
@@ -28,6 +29,8 @@ LIBRARIES = [
     "liblzf",
     "libpng",
     "zlib",
+    "inih",
+    "giza",
     "openblas",
 ]
 X86_SETS = ["-DRV_HAVE_AVX2", "-DRV_HAVE_AVX512", "-DRV_HAVE_VNNI"]
@@ -86,7 +89,7 @@ def test_shellcheck():
 
 
 def test_mandoc():
-    run(tool("mandoc"), "-Tlint", "-Wwarning", *(ROOT / "man").glob("*.[17]"))
+    run(tool("mandoc"), "-Tlint", "-Wwarning", *(ROOT / "man").glob("*.[157]"))
 
 
 def test_includes_point_down():

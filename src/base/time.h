@@ -36,6 +36,11 @@ int64_t rv_clock_sample(const rv_clock *clock, rv_instant t);
 
 rv_instant rv_instant_plus(rv_instant t, double seconds);
 
+static inline double rv_seconds_from(rv_instant from, rv_instant to)
+{
+    return (double)(to.gps_s - from.gps_s) + (to.fraction_s - from.fraction_s);
+}
+
 /* The GPS second at which a UTC day begins. False if there is no such day. */
 bool rv_gps_of_date(int year, int month, int day, int64_t *gps_s);
 

@@ -18,6 +18,8 @@ rv_status cli_replay(const cli_call *call, rv_error *err);
 rv_status cli_simulate(const cli_call *call, rv_error *err);
 rv_status cli_compare(const cli_call *call, rv_error *err);
 rv_status cli_image(const cli_call *call, rv_error *err);
+rv_status cli_delays(const cli_call *call, rv_error *err);
+rv_status cli_fringe(const cli_call *call, rv_error *err);
 rv_status cli_selftest(const cli_call *call, rv_error *err);
 
 #endif

@@ -14,6 +14,8 @@ static const struct {
     {"inspect", "say what a recording holds", cli_inspect},
     {"correlate", "turn voltages into visibilities", cli_correlate},
     {"image", "make a picture of the sky from visibilities", cli_image},
+    {"fringe", "search visibilities for delays and rates", cli_fringe},
+    {"delays", "write a VLBI delay model as a DiFX .im file", cli_delays},
     {"replay", "send a recording over UDP as F-engine heaps", cli_replay},
     {"compare", "find where two sets of visibilities differ", cli_compare},
     {"simulate", "write a recording of point sources and noise", cli_simulate},

@@ -232,13 +232,9 @@ static void open_tile(const engine *e, worker *w, const rv_counts *counts)
     size_t bytes = value_bytes(e->plan);
     size_t used = bytes / (size_t)e->plan->grid.tile_integrations * (size_t)unit->n_integrations;
     bool has_weights = rv_counts_weigh_tile(counts, unit, &e->map, w->weights);
-    w->tile = (rv_tile){unit->first_integration,
-                        unit->n_integrations,
-                        unit->first_chan,
-                        w->tile.values,
-                        has_weights ? w->weights : NULL,
-                        &w->tally,
-                        NULL};
+    w->tile = (rv_tile){
+        unit->first_integration,         unit->n_integrations, unit->first_chan, w->tile.values,
+        has_weights ? w->weights : NULL, .tally = &w->tally};
     memset((char *)w->tile.values + used, 0, bytes - used);
 }
 

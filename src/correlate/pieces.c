@@ -137,7 +137,7 @@ static rv_status copy_tiles(pieces_sink *s, const piece *p, rv_sink *sink, rv_er
                         values,
                         head.has_weights ? (float *)(void *)weights : NULL,
                         &head.tally,
-                        head.has_flags ? (const bool *)flags : NULL};
+                        .flags = head.has_flags ? (const bool *)flags : NULL};
         RV_TRY(sink->ops->write(sink, &tile, err));
         rv_tally_add(&tally, &head.tally);
     }

@@ -6,7 +6,7 @@
 
 #include "base/arith.h"
 #include "base/memory.h"
-#include "image/share.h"
+#include "pipeline/share.h"
 
 #include <fftw3.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #include "base/arith.h"
 #include "base/host.h"
 #include "base/units.h"
-#include "image/share.h"
+#include "pipeline/share.h"
 
 #include <erfam.h>
 #include <math.h>

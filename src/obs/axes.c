@@ -54,11 +54,28 @@ float rv_axes_chan_weight(const rv_axes *axes, int chan)
     return (float)((double)rv_axes_chan_takes(axes, chan) / rv_axes_chan_natives(axes, chan));
 }
 
+const rv_axes_scan *rv_axes_scan_of(const rv_axes *axes, int64_t integration)
+{
+    int low = 0, high = axes->vlbi->n_scans;
+    while (high - low > 1) {
+        int middle = (low + high) / 2;
+        *(integration < axes->vlbi->scans[middle].first_integration ? &high : &low) = middle;
+    }
+    return &axes->vlbi->scans[low];
+}
+
+rv_instant rv_axes_start(const rv_axes *axes, int64_t integration)
+{
+    if (!axes->vlbi)
+        return rv_clock_instant(&axes->obs->clock, rv_axes_samples(axes, integration).first);
+    const rv_axes_scan *scan = rv_axes_scan_of(axes, integration);
+    return rv_instant_plus(scan->start, (double)(integration - scan->first_integration) *
+                                            rv_axes_integration_s(axes));
+}
+
 rv_instant rv_axes_middle(const rv_axes *axes, int64_t integration)
 {
-    return rv_instant_plus(
-        rv_clock_instant(&axes->obs->clock, rv_axes_samples(axes, integration).first),
-        rv_axes_integration_s(axes) / 2);
+    return rv_instant_plus(rv_axes_start(axes, integration), rv_axes_integration_s(axes) / 2);
 }
 
 double rv_axes_chan_centre_hz(const rv_axes *axes, int band, int chan)

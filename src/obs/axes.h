@@ -2,7 +2,28 @@
 #ifndef RV_OBS_AXES_H
 #define RV_OBS_AXES_H
 
-#include "obs/obs.h"
+#include "obs/delay_track.h"
+#include "obs/experiment.h"
+
+/* The integrations of one VLBI scan, which follow one another from `start`. */
+typedef struct {
+    const char *name;
+    int target;
+    rv_instant start;
+    int64_t first_integration, n_integrations;
+    bool *present;          /* [antenna]; the others have no weight in it */
+    rv_delay_track *tracks; /* [antenna]; without polynomials where absent or unknown */
+} rv_axes_scan;
+
+/* What a VLBI job adds to its axes. */
+typedef struct {
+    const char *experiment; /* its name, or "" */
+    rv_target *targets;     /* only those that were observed; directions may be unknown */
+    rv_axes_scan *scans;    /* by ascending start; those of subarrays may overlap */
+    int n_targets, n_scans;
+    double pole_rad[2]; /* x and y, at the start; zero if unknown */
+    int max_tones;      /* of one input in one band; 0 if none are extracted */
+} rv_vlbi_axes;
 
 typedef struct {
     const rv_obs *obs;
@@ -32,6 +53,8 @@ typedef struct {
 
     rv_span *recorded; /* the selected spectra between pauses, counted from `origin` */
     int n_recorded;
+
+    const rv_vlbi_axes *vlbi; /* or NULL. Its scans take the place of `steps` and `recorded` */
 } rv_axes;
 
 /* Inputs are numbered antenna * n_pols + polarisation, over the selected antennas. */
@@ -53,7 +76,11 @@ int rv_axes_chan_takes(const rv_axes *axes, int chan);
  * native channels. */
 float rv_axes_chan_weight(const rv_axes *axes, int chan);
 
-/* The middle of an integration. */
+/* The scan of an integration, for VLBI axes. */
+const rv_axes_scan *rv_axes_scan_of(const rv_axes *axes, int64_t integration);
+
+/* The start and the middle of an integration. */
+rv_instant rv_axes_start(const rv_axes *axes, int64_t integration);
 rv_instant rv_axes_middle(const rv_axes *axes, int64_t integration);
 
 /* Where the sky frequency is unknown, the bands are laid side by side from zero. */

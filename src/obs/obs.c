@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 rv_status rv_obs_init(rv_obs *obs, int n_antennas, int n_pols, int n_bands, rv_error *err)
 {
@@ -19,6 +20,7 @@ rv_status rv_obs_init(rv_obs *obs, int n_antennas, int n_pols, int n_bands, rv_e
     obs->n_bands = n_bands;
     obs->telescope = "unknown";
     obs->mount = "other";
+    memcpy(obs->feeds, "XY", (size_t)n_pols);
     obs->feed_angle_rad[1] = M_PI / 2;
     obs->site = (rv_site){NAN, NAN, NAN};
     obs->needs = (rv_needs){.centre = {NAN, NAN}, .n_scheduled_bands = n_bands};

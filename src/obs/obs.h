@@ -22,11 +22,28 @@ typedef struct {
     double ra_rad, dec_rad; /* ICRS */
 } rv_direction;
 
+/* RV_AS_THE_ARRAY leaves it to the observation's `mount`. */
+typedef enum {
+    RV_AS_THE_ARRAY,
+    RV_AZ_EL,
+    RV_EQUATORIAL,
+    RV_XY_EAST_WEST, /* its fixed axis lies so */
+    RV_XY_NORTH_SOUTH,
+    RV_NASMYTH_RIGHT,
+    RV_NASMYTH_LEFT,
+} rv_mount;
+
 typedef struct {
     char name[48];
     int number;      /* distinct, and stable between observations where the telescope has one */
     double enu_m[3]; /* east, north and up from the site */
     bool flagged;
+
+    /* For VLBI stations; zero for others. */
+    rv_mount mount;
+    double axis_offset_m;
+    char feeds[3]; /* a letter for each polarisation, which may differ from the observation's */
+    int bits;
 } rv_antenna;
 
 /* One polarisation of one antenna. */
@@ -83,6 +100,7 @@ typedef struct {
     int64_t id; /* the telescope's own number for the observation, or 0 */
     rv_site site;
     double dut1_s;
+    char feeds[3];            /* that name the products: "XY" or "RL", or one of those letters */
     const char *mount;        /* in pyuvdata's words */
     double feed_angle_rad[2]; /* of X and Y, from north through east */
 

@@ -27,6 +27,12 @@ typedef struct {
     double total, lost[RV_N_LOSS_CAUSES];
 } rv_tally;
 
+/* A phase-cal tone, as DiFX writes it: the conjugate of its phasor, in the decoded levels. */
+typedef struct {
+    double hz; /* 0 for an unused slot */
+    float re, im;
+} rv_tone;
+
 /* Some integrations of some channels. Channels are numbered through the selected bands. */
 typedef struct {
     int64_t first_integration;
@@ -39,6 +45,10 @@ typedef struct {
     /* NULL, or [tile_integrations][tile_chans][antenna]. A value is flagged if either of its
      * antennas is marked here, or if its weight is 0. */
     const bool *flags;
+
+    /* NULL, or [band of the tile][input][max_tones of the VLBI axes], by ascending frequency. The
+     * tiles of a VLBI job have one integration, and whole bands. */
+    const rv_tone *tones;
 } rv_tile;
 
 typedef struct {

@@ -12,6 +12,9 @@ typedef struct {
     double uvw_m[3];
     double jd; /* UTC, of the middle */
     bool is_auto;
+    int32_t antennas[2];  /* their numbers; a value is the first's conjugate times the second */
+    int32_t source;       /* the number of its phase centre */
+    double integration_s; /* 0 if the file does not say */
 } rv_row;
 
 typedef struct {

@@ -347,7 +347,7 @@ rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_uvfits_row *out
     *out = (rv_uvfits_row){
         {{sums[UU] * RV_LIGHT_M_S, sums[VV] * RV_LIGHT_M_S, sums[WW] * RV_LIGHT_M_S},
          sums[DATE],
-         a == b},
+         .is_auto = a == b},
         {a, b},
         sums[INTTIM]};
     return RV_OK;

@@ -53,8 +53,9 @@ static rv_status uvh5_read_rows(rv_table *base, int64_t first_row, size_t n_rows
                                "%s: it has several phase centres. Select one, or phase all rows to "
                                "one, with pyuvdata.",
                                base->path);
-            out[done + i] = (rv_row){
-                {uvw_m[i][0], uvw_m[i][1], uvw_m[i][2]}, jd[i], numbers[0][i] == numbers[1][i]};
+            out[done + i] = (rv_row){{uvw_m[i][0], uvw_m[i][1], uvw_m[i][2]},
+                                     jd[i],
+                                     .is_auto = numbers[0][i] == numbers[1][i]};
         }
     }
     return RV_OK;

@@ -335,6 +335,11 @@ static rv_status vdif_open(rv_source **out, const rv_inputs *inputs,
     return describe_observation(rec, options, notes, err);
 }
 
+int rv_vdif_antenna_thread(const rv_source *source, int antenna)
+{
+    return ((const rv_vdif_recording *)source)->antennas[antenna].thread;
+}
+
 static bool vdif_claims(const rv_input_file *file)
 {
     rv_vdif_stream stream;

@@ -6,4 +6,7 @@
 
 extern const rv_input_format rv_vdif_input;
 
+/* The id of the thread that is this antenna of a VDIF source. */
+int rv_vdif_antenna_thread(const rv_source *source, int antenna);
+
 #endif

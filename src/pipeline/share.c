@@ -1,4 +1,4 @@
-#include "image/share.h"
+#include "pipeline/share.h"
 
 #include "base/arith.h"
 #include "pipeline/scheduler.h"

@@ -1,6 +1,6 @@
 /* A loop whose turns are shared among threads. */
-#ifndef RV_IMAGE_SHARE_H
-#define RV_IMAGE_SHARE_H
+#ifndef RV_PIPELINE_SHARE_H
+#define RV_PIPELINE_SHARE_H
 
 #include "base/error.h"
 
