@@ -42,6 +42,7 @@ typedef struct {
     bool (*watch)(const json_t *counts);
 
     int n_threads; /* that opening may use */
+    bool skims;    /* opening may pass over tidy stretches of VDIF, and so not report all faults */
 } rv_source_options;
 
 static inline bool rv_has_vdif_options(const rv_source_options *options)

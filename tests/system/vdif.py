@@ -1,9 +1,12 @@
 """Writes VDIF frames and correlates samples in NumPy, sharing nothing with revis."""
 
+import json
 import struct
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from harness import run, tool
 from visibilities import read_uvh5
 
 HIGH = 3.3359
@@ -193,3 +196,8 @@ def refusal(revis, *arguments, status=3):
 def says(facts, words):
     """Whether a summary, or the facts of `inspect`, has a note with these words."""
     return any(words in note for note in facts["notes"])
+
+
+def probe(revis, *arguments):
+    """What tests/unit/probe_vdif.c prints, in the same build as `revis`."""
+    return json.loads(run(tool(Path(revis.path).with_name("probe-vdif")), *arguments).stdout)

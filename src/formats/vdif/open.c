@@ -22,17 +22,6 @@ static bool is_given_twice(const rv_vdif_recording *rec, const rv_input_file *in
     return false;
 }
 
-static rv_status refuse_frameless(const rv_input_file *input, rv_error *err)
-{
-    if (input->size == 0)
-        return rv_fail(err, RV_INPUT, "%s: the file is empty. Fetch it again, or leave it out.",
-                       input->path);
-    return rv_fail(err, RV_INPUT,
-                   "%s: no whole, valid VDIF frames (of at most 1 MiB) were found in it. Check the "
-                   "file, or leave it out.",
-                   input->path);
-}
-
 /* The files of a directory that hold no frames. */
 typedef struct {
     size_t count;
@@ -58,7 +47,7 @@ static rv_status add_part(rv_vdif_recording *rec, rv_input_file *input, stranger
     bool found;
     RV_TRY(rv_vdif_lock_on(&part.scanned.stream, input->path, &found, err));
     if (!found && input->named)
-        return refuse_frameless(input, err);
+        return rv_vdif_refuse_frameless(&part.scanned.stream, err);
     if (!found) {
         input->passed_over = true;
         pass_over(others, input->path);
@@ -95,9 +84,10 @@ static rv_status scan_parts(rv_vdif_recording *rec, const rv_source_options *opt
     rec->min_frame_samples = rec->layout.n_samples;
     for (rv_vdif_part *part = rec->parts; part < rec->parts + rec->n_parts; part++) {
         rv_vdif_file *file = &part->scanned;
-        RV_TRY(rv_vdif_scan(file, RV_MAX(MIN_SEGMENT_BYTES, total_bytes / MAX_SEGMENTS), err));
+        RV_TRY(rv_vdif_scan(file, (rv_span){0, file->stream.size},
+                            RV_MAX(MIN_SEGMENT_BYTES, total_bytes / MAX_SEGMENTS), err));
         if (file->n_frames == 0)
-            return refuse_frameless(part->input, err);
+            return rv_vdif_refuse_frameless(&file->stream, err);
         rv_vdif_warn_of_faults(file, options, notes);
         rec->min_frame_samples = RV_MIN(rec->min_frame_samples, file->layout.n_samples);
         rec->walk_bytes = RV_MAX(rec->walk_bytes, rv_vdif_walk_bytes(&file->stream));
@@ -319,7 +309,8 @@ static rv_status vdif_open(rv_source **out, const rv_inputs *inputs,
     for (size_t i = 0; i < inputs->n_files; i++)
         RV_TRY(add_part(rec, &inputs->files[i], &others, options, notes, err));
     if (rec->n_parts == 0)
-        return refuse_frameless(&inputs->files[0], err);
+        return rv_vdif_refuse_frameless(
+            &(rv_vdif_stream){.path = inputs->files[0].path, .size = inputs->files[0].size}, err);
     if (others.count > 0)
         rv_note(notes, RV_NOTE, "passed over files that hold no VDIF frames (%zu): %s%s.",
                 others.count, others.names, others.count > MAX_NAMED_STRANGERS ? " and more" : "");

@@ -330,10 +330,10 @@ static bool hand_over_threads(scanner *s)
     return complete;
 }
 
-rv_status rv_vdif_scan(rv_vdif_file *file, int64_t segment_bytes, rv_error *err)
+rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes, rv_error *err)
 {
     scanner s = {.file = file};
-    rv_vdif_walk walk = {.stream = &file->stream, .end = file->stream.size};
+    rv_vdif_walk walk = {.stream = &file->stream, .at = bytes.first, .end = bytes.end};
     file->extent = NO_RANGE;
     RV_TRY(rv_infile_open(file->stream.path, &walk.fd, NULL, err));
     posix_fadvise(walk.fd, 0, 0, POSIX_FADV_SEQUENTIAL);

@@ -2,6 +2,7 @@
 #ifndef RV_FORMATS_VDIF_SCAN_H
 #define RV_FORMATS_VDIF_SCAN_H
 
+#include "base/arith.h"
 #include "formats/vdif/walk.h"
 
 /* Stamps from `first` to `last`, both included. */
@@ -12,6 +13,11 @@ typedef struct {
 static inline bool rv_vdif_overlap(rv_vdif_range a, rv_vdif_range b)
 {
     return a.first <= b.last && b.first <= a.last;
+}
+
+static inline rv_vdif_range rv_vdif_hull(rv_vdif_range a, rv_vdif_range b)
+{
+    return (rv_vdif_range){RV_MIN(a.first, b.first), RV_MAX(a.last, b.last)};
 }
 
 typedef struct {
@@ -56,8 +62,9 @@ typedef struct {
     size_t n_wild;
 } rv_vdif_file;
 
-/* Fills in a file whose stream and layout are set. Free it even on failure. */
-rv_status rv_vdif_scan(rv_vdif_file *file, int64_t segment_bytes, rv_error *err);
+/* Fills in a file whose stream and layout are set, from the frames that start in `bytes`. Free it
+ * even on failure. */
+rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes, rv_error *err);
 
 bool rv_vdif_is_wild(const rv_vdif_file *file, int64_t offset);
 

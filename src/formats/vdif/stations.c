@@ -22,11 +22,6 @@ typedef struct {
     int count;
 } station_list;
 
-static rv_vdif_range hull(rv_vdif_range a, rv_vdif_range b)
-{
-    return (rv_vdif_range){RV_MIN(a.first, b.first), RV_MAX(a.last, b.last)};
-}
-
 /* Whether some thread is in both files at one time. */
 static bool clash(const rv_vdif_file *a, const rv_vdif_file *b)
 {
@@ -71,7 +66,7 @@ static rv_status group_parts(rv_vdif_recording *rec, station_list *stations, rv_
             stations->list[stations->count++] = (station){part, part->scanned.extent, ""};
         }
         station *s = &stations->list[part->station];
-        s->extent = hull(s->extent, part->scanned.extent);
+        s->extent = rv_vdif_hull(s->extent, part->scanned.extent);
         if (part->scanned.layout.n_samples != s->first->scanned.layout.n_samples)
             return rv_fail(err, RV_INPUT,
                            "%s and %s: files of one station must have frames of one length. Give "
@@ -133,7 +128,7 @@ static rv_status link_threads(rv_vdif_recording *rec, rv_vdif_part *part, const 
         const rv_vdif_thread_facts *thread = &part->scanned.threads[t];
         int a = part->antennas[t] = thread->n_frames > 0 ? antenna_of[thread->id] : -1;
         if (a >= 0)
-            rec->antennas[a].extent = hull(rec->antennas[a].extent, thread->extent);
+            rec->antennas[a].extent = rv_vdif_hull(rec->antennas[a].extent, thread->extent);
     }
     return RV_OK;
 }

@@ -10,6 +10,7 @@
 enum {
     SERIAL_BYTES = 8,
     READ_BYTES = 256 << 10,
+    OPENING_BYTES = (72 << 10) + 1, /* enough for most files; odd, so that no frame ends it */
     PROBE_BYTES = 2 * RV_VDIF_MAX_FRAME_BYTES, /* searched at each place that lock-on tries */
     PROBE_MARGIN = 2 * (RV_VDIF_MAX_FRAME_BYTES + RV_VDIF_HEADER_BYTES + SERIAL_BYTES),
     MAX_FOLLOWED = 128, /* frames that may bear out a header */
@@ -100,10 +101,10 @@ static bool is_borne_out(window w, int64_t first, const rv_vdif_header *h, int s
 
 /* Read a byte too early, a header of epoch 0 states 256 times its length, which later headers bear
  * out. So of the headers that overlap the first one found, that of the shortest frame wins. */
-static bool lock_in_window(rv_vdif_stream *stream, window w)
+static bool lock_in_window(rv_vdif_stream *stream, window w, int64_t end)
 {
     int shortest = RV_VDIF_MAX_FRAME_BYTES + 1;
-    for (int64_t at = 0, end = PROBE_BYTES; at < end && has_header(w, at); at++) {
+    for (int64_t at = 0; at < end && has_header(w, at); at++) {
         rv_vdif_header h = header_at(w, at);
         int length = rv_vdif_frame_bytes(&h);
         if (rv_vdif_is_invalid(&h) || length <= rv_vdif_header_bytes(&h) || length >= shortest ||
@@ -112,6 +113,7 @@ static bool lock_in_window(rv_vdif_stream *stream, window w)
         for (int serial_bytes = 0; serial_bytes <= SERIAL_BYTES; serial_bytes += SERIAL_BYTES) {
             if (is_borne_out(w, at, &h, serial_bytes)) {
                 stream->model = h;
+                stream->model_offset = w.offset + at;
                 stream->serial_bytes = serial_bytes;
                 shortest = length;
                 end = at + RV_VDIF_LEGACY_HEADER_BYTES;
@@ -131,33 +133,43 @@ rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found,
     uint8_t *buffer = malloc(PROBE_BYTES + PROBE_MARGIN);
     rv_status st = buffer ? RV_OK : rv_out_of_memory(err);
 
+    if (st == RV_OK && stream->size > OPENING_BYTES) {
+        st = rv_infile_read(fd, path, buffer, OPENING_BYTES, 0, err);
+        *found = st == RV_OK && lock_in_window(stream, (window){buffer, 0, OPENING_BYTES}, 1);
+    }
     /* A file may open with seconds of invalid frames, so look ever further in. */
     for (int64_t at = 0; st == RV_OK && !*found && at < stream->size;
          at = RV_MAX(at + PROBE_BYTES, at + at / 2)) {
         int64_t size = RV_MIN(PROBE_BYTES + PROBE_MARGIN, stream->size - at);
         st = rv_infile_read(fd, path, buffer, (size_t)size, at, err);
-        *found = st == RV_OK && lock_in_window(stream, (window){buffer, at, size});
+        *found = st == RV_OK && lock_in_window(stream, (window){buffer, at, size}, PROBE_BYTES);
     }
     free(buffer);
     close(fd);
     return st;
 }
 
-static int64_t stride_of(const rv_vdif_stream *stream)
+rv_status rv_vdif_refuse_frameless(const rv_vdif_stream *stream, rv_error *err)
 {
-    return rv_vdif_frame_bytes(&stream->model) + stream->serial_bytes;
+    if (stream->size == 0)
+        return rv_fail(err, RV_INPUT, "%s: the file is empty. Fetch it again, or leave it out.",
+                       stream->path);
+    return rv_fail(err, RV_INPUT,
+                   "%s: no whole, valid VDIF frames (of at most 1 MiB) were found in it. Check the "
+                   "file, or leave it out.",
+                   stream->path);
 }
 
 size_t rv_vdif_walk_bytes(const rv_vdif_stream *stream)
 {
-    return (size_t)(READ_BYTES + stride_of(stream) + RV_VDIF_HEADER_BYTES);
+    return (size_t)(READ_BYTES + rv_vdif_stride(stream) + RV_VDIF_HEADER_BYTES);
 }
 
 /* The next frame's worth of the file and the header after it, or as much as there is. */
 static rv_status look_ahead(rv_vdif_walk *walk, window *w, rv_error *err)
 {
     const rv_vdif_stream *stream = walk->stream;
-    int64_t reach = stride_of(stream) + RV_VDIF_HEADER_BYTES;
+    int64_t reach = rv_vdif_stride(stream) + RV_VDIF_HEADER_BYTES;
     int64_t end = RV_MIN(walk->at + reach, stream->size);
     if (walk->at < walk->held.first || end > walk->held.end) {
         int64_t kept = walk->at < walk->held.first ? 0 : RV_MAX(walk->held.end - walk->at, 0);
@@ -207,7 +219,7 @@ static bool holds_fill(const uint8_t *payload, int64_t bytes)
 static bool pass_frame(rv_vdif_walk *walk, window w)
 {
     const rv_vdif_stream *stream = walk->stream;
-    int64_t stride = stride_of(stream), length = rv_vdif_frame_bytes(&stream->model);
+    int64_t stride = rv_vdif_stride(stream), length = rv_vdif_frame_bytes(&stream->model);
     int header_bytes = rv_vdif_header_bytes(&stream->model);
     int64_t next = is_frame(stream, w, stride) ? stride : find_frame(stream, w, stride);
     walk->at += next;
@@ -224,7 +236,7 @@ static bool pass_frame(rv_vdif_walk *walk, window w)
 static void pass_other(rv_vdif_walk *walk, window w)
 {
     const rv_vdif_stream *stream = walk->stream;
-    int64_t stride = stride_of(stream), next = find_frame(stream, w, stride);
+    int64_t stride = rv_vdif_stride(stream), next = find_frame(stream, w, stride);
     int64_t n_bytes = RV_MIN(next, w.size);
     bool is_whole = next == stride && w.size >= rv_vdif_frame_bytes(&stream->model);
     if (walk->at == 0 && stream->serial_bytes) {

@@ -11,11 +11,21 @@ typedef struct {
     const char *path;
     int64_t size;
     rv_vdif_header model; /* a valid frame, which gives the signature */
-    int serial_bytes;     /* 8 if a packet serial number comes before each frame, else 0 */
+    int64_t model_offset;
+    int serial_bytes; /* 8 if a packet serial number comes before each frame, else 0 */
 } rv_vdif_stream;
 
 /* Looks for frames that follow one another in `path`, and sets `*found` if there are any. */
 rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found, rv_error *err);
+
+/* The error for a file in which there are none. */
+rv_status rv_vdif_refuse_frameless(const rv_vdif_stream *stream, rv_error *err);
+
+/* From the start of one frame to that of the next. */
+static inline int64_t rv_vdif_stride(const rv_vdif_stream *stream)
+{
+    return rv_vdif_frame_bytes(&stream->model) + stream->serial_bytes;
+}
 
 typedef enum {
     RV_VDIF_INVALID_FRAMES,
