@@ -20,6 +20,8 @@ typedef struct {
 
 /* Ascending within a unit. */
 static const unit_row unit_rows[] = {
+    {RV_SECONDS, false, 1e-15, "fs fsec femtosecond femtoseconds "},
+    {RV_SECONDS, false, 1e-12, "ps psec picosecond picoseconds "},
     {RV_SECONDS, true, 1e-9, "ns nsec nanosecond nanoseconds "},
     {RV_SECONDS, true, 1e-6, "us usec \xc2\xb5s \xce\xbcs microsecond microseconds "},
     {RV_SECONDS, true, 1e-3, "ms msec millisecond milliseconds "},

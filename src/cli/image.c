@@ -26,6 +26,7 @@ enum {
     WEIGHT,
     ROBUST,
     PER_BAND,
+    SOURCE,
     PSF,
     PNG,
     PREDICT,
@@ -46,6 +47,7 @@ static const struct argp_option option_table[] = {
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing output", 0},
     {"summary", SUMMARY, "FILE", 0, "Write the plan, peak and timing as JSON; - for stdout", 0},
     {NULL, 0, NULL, 0, "Image:", 2},
+    {"source", SOURCE, "NAME", 0, "The one to image, in a file that has several", 0},
     {"size", SIZE, "N", 0, "Pixels on a side, an even number (default: from the baselines)", 0},
     {"scale", SCALE, "1arcmin", 0, "Of a pixel (default: a third of the finest fringe)", 0},
     {"weight", WEIGHT, "natural|uniform|robust", 0, "Default: natural", 0},
@@ -99,6 +101,7 @@ static error_t parse_image(int key, char *text, arguments *args)
     case 't': options->interval_s = cli_positive("--time-res", text, RV_SECONDS); break;
     case 'f': options->plane_width_hz = cli_positive("--freq-res", text, RV_HERTZ); break;
     case PER_BAND: options->per_band = true; break;
+    case SOURCE: options->source = text; break;
     case PSF: options->psf = text; break;
     case PNG: options->png = text; break;
     default: return ARGP_ERR_UNKNOWN;
@@ -123,7 +126,8 @@ static void settle(arguments *args)
                         "visibilities take --predict.",
                         o->output);
     if (o->model && (o->size || o->scale_rad > 0 || args->has_weighting || args->has_robustness ||
-                     o->interval_s > 0 || o->plane_width_hz > 0 || o->per_band || o->psf || o->png))
+                     o->interval_s > 0 || o->plane_width_hz > 0 || o->per_band || o->psf ||
+                     o->png || o->source))
         cli_usage_error("--predict makes no image, and takes its pixels from the model. Leave out "
                         "the options that describe an image.");
     if (args->has_robustness && args->has_weighting && o->weighting != RV_ROBUST)

@@ -18,6 +18,13 @@ typedef struct {
  * earlier one of the same code. Start from a zeroed list. */
 rv_status rv_clocks_add(rv_clock_list *list, const char *text, rv_error *err);
 
+typedef struct {
+    char text[160];
+} rv_clock_text;
+
+/* One clock in that form. */
+rv_clock_text rv_clock_as_text(const rv_named_clock *named);
+
 /* A new text for such a file, or NULL without memory. */
 char *rv_clocks_text(const rv_clock_list *list);
 

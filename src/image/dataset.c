@@ -1,5 +1,6 @@
 #include "image/dataset.h"
 
+#include "base/text.h"
 #include "formats/formats.h"
 #include "image/gridder.h"
 #include "sky/geometry.h"
@@ -9,6 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { SURVEY_ROWS = 1024, MAX_BLOCKS = 1024, MAX_RECORDED_INPUTS = 1000 };
 
@@ -52,11 +54,43 @@ rv_status rv_dataset_turn_to(rv_dataset *d, size_t file, rv_error *err)
     return rv_table_open(&d->table, d->files[file].path, err);
 }
 
-static rv_status check_table(rv_dataset *d, bool is_first, rv_error *err)
+static rv_status refuse_sources(const rv_table *t, const char *name, rv_error *err)
+{
+    char names[256] = "";
+    for (int i = 0; i < t->n_sources; i++)
+        rv_append(names, sizeof names, "%s%s", i ? ", " : "", t->sources[i].name);
+    if (name)
+        return rv_fail(err, RV_USAGE, "%s: it has no source called '%s'. Give one of: %s.", t->path,
+                       name, names);
+    return rv_fail(err, RV_INPUT,
+                   "%s: it has several phase centres. Choose one with --source (%s), or phase all "
+                   "rows to one with pyuvdata.",
+                   t->path, names);
+}
+
+/* The one that is named, or else that of the first row. */
+static rv_status choose_source(rv_table *t, const char *name, int32_t *number, rv_error *err)
+{
+    for (int i = 0; name && i < t->n_sources; i++) {
+        *number = t->sources[i].number;
+        if (strcasecmp(t->sources[i].name, name) == 0)
+            return RV_OK;
+    }
+    if (name)
+        return refuse_sources(t, name, err);
+    rv_row row;
+    RV_TRY(t->ops->read_rows(t, 0, 1, &row, err));
+    *number = row.source;
+    return RV_OK;
+}
+
+static rv_status check_table(rv_dataset *d, const rv_dataset_file *file, rv_error *err)
 {
     const rv_table *t = d->table;
+    const rv_table_source *source = rv_table_source_of(t, file->source);
+    rv_direction centre = source ? source->direction : (rv_direction){NAN, NAN};
     int hands[2];
-    if (!isfinite(t->centre.ra_rad) || !(fabs(t->centre.dec_rad) <= M_PI / 2))
+    if (!source || !isfinite(centre.ra_rad) || !(fabs(centre.dec_rad) <= M_PI / 2))
         return rv_fail(err, RV_INPUT,
                        "%s: it is not phased to a fixed ICRS or J2000 position. Correlate again "
                        "with --phase-centre RA,DEC or zenith, and without --raw; or phase it with "
@@ -67,14 +101,13 @@ static rv_status check_table(rv_dataset *d, bool is_first, rv_error *err)
                        "%s: it has none of XX, YY, RR, LL and I, so there is no Stokes I. Give a "
                        "file that has.",
                        t->path);
-    if (is_first) {
-        d->centre = t->centre;
-        d->is_fk5 = t->is_fk5;
+    if (file == d->files) {
+        d->centre = centre;
+        d->is_fk5 = source->is_fk5;
         d->is_jansky = t->is_jansky;
         memcpy(d->telescope, t->telescope, sizeof d->telescope);
     }
-    double apart_rad =
-        eraSeps(t->centre.ra_rad, t->centre.dec_rad, d->centre.ra_rad, d->centre.dec_rad);
+    double apart_rad = eraSeps(centre.ra_rad, centre.dec_rad, d->centre.ra_rad, d->centre.dec_rad);
     if (apart_rad > same_centre_rad)
         return rv_fail(err, RV_INPUT,
                        "%s: its phase centre is %.3g degrees from that of %s. Correlate both with "
@@ -144,7 +177,7 @@ static void see_baseline(rv_dataset *d, const rv_dataset_file *file, const doubl
         d->shortest = RV_MIN(d->shortest, length);
 }
 
-static rv_status survey_rows(rv_dataset *d, rv_dataset_file *file, rv_progress *progress,
+static rv_status survey_rows(rv_dataset *d, rv_dataset_file *file, const rv_image_options *options,
                              rv_error *err)
 {
     rv_table *t = d->table;
@@ -159,9 +192,13 @@ static rv_status survey_rows(rv_dataset *d, rv_dataset_file *file, rv_progress *
         size_t n = (size_t)RV_MIN(t->n_rows - first, SURVEY_ROWS);
         if (first % file->block_rows == 0)
             file->block_jds[file->n_blocks++] = (rv_range){INFINITY, 0};
-        RV_TRY(rv_image_report(progress, 0, err));
+        RV_TRY(rv_image_report(options->progress, 0, err));
         RV_TRY(t->ops->read_rows(t, first, n, rows, err));
         for (size_t i = 0; i < n; i++) {
+            if (rows[i].source != file->source && !options->source)
+                return refuse_sources(t, NULL, err);
+            if (rows[i].source != file->source)
+                continue;
             if (!rv_row_is_sound(&rows[i]))
                 return rv_fail(err, RV_INPUT,
                                "%s: row %lld has an impossible uvw or date. Write the file again.",
@@ -174,7 +211,7 @@ static rv_status survey_rows(rv_dataset *d, rv_dataset_file *file, rv_progress *
     return RV_OK;
 }
 
-rv_status rv_dataset_open(rv_dataset *d, const rv_inputs *inputs, rv_progress *progress,
+rv_status rv_dataset_open(rv_dataset *d, const rv_inputs *inputs, const rv_image_options *options,
                           rv_error *err)
 {
     d->files = calloc(inputs->n_files + 1, sizeof *d->files);
@@ -188,14 +225,18 @@ rv_status rv_dataset_open(rv_dataset *d, const rv_inputs *inputs, rv_progress *p
         rv_dataset_file *file = &d->files[d->n_files++];
         file->path = inputs->files[i].path;
         RV_TRY(rv_dataset_turn_to(d, d->n_files - 1, err));
-        RV_TRY(check_table(d, d->n_files == 1, err));
+        RV_TRY(choose_source(d->table, options->source, &file->source, err));
+        RV_TRY(check_table(d, file, err));
         RV_TRY(add_channels(d, file, err));
-        RV_TRY(survey_rows(d, file, progress, err));
+        RV_TRY(survey_rows(d, file, options, err));
     }
     if (d->n_files == 0)
         return rv_fail(err, RV_INPUT,
                        "no .uvh5 or .uvfits file is among the inputs. Give the output of 'revis "
                        "correlate'.");
+    if (isinf(d->jds.low))
+        return rv_fail(err, RV_INPUT, "%s: no row is of the source '%s'. Choose another.",
+                       d->files[0].path, options->source);
     return RV_OK;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
 
 typedef struct {
     const char *path;
+    int32_t source;     /* only its rows are used */
     rv_range hz;        /* of the channels' centres */
     int64_t block_rows; /* a file has a bounded number of blocks */
     rv_range *block_jds;
@@ -40,8 +41,9 @@ typedef struct {
     double longest_uv, max_w, shortest;
 } rv_dataset;
 
-/* Refuses what is not phased to one centre. Free a zeroed `d` even on failure. */
-rv_status rv_dataset_open(rv_dataset *d, const rv_inputs *inputs, rv_progress *progress,
+/* Refuses what is not phased to one centre, unless the options name a source. Free a zeroed `d`
+ * even on failure. */
+rv_status rv_dataset_open(rv_dataset *d, const rv_inputs *inputs, const rv_image_options *options,
                           rv_error *err);
 
 /* Makes `table` that of a file. */

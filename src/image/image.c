@@ -251,7 +251,7 @@ static rv_status run(imaging *job, json_t *summary, const rv_inputs *inputs, rv_
                      rv_error *err)
 {
     const rv_image_options *options = job->options;
-    RV_TRY(rv_dataset_open(&job->dataset, inputs, options->progress, err));
+    RV_TRY(rv_dataset_open(&job->dataset, inputs, options, err));
     RV_TRY(rv_image_shape_settle(&job->shape, &job->dataset, options, err));
     RV_TRY(prepare(job, notes, err));
 

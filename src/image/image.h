@@ -13,7 +13,8 @@ extern const char *const rv_weighting_names[]; /* ends with NULL */
 /* Zero or NULL stands for the default, except where it says otherwise. */
 typedef struct {
     const char *output, *psf, *png;
-    const char *model; /* to predict from */
+    const char *model;  /* to predict from */
+    const char *source; /* the name of the one to image */
     bool overwrite;
 
     int size;

@@ -144,7 +144,7 @@ static rv_status run(prediction *job, json_t *summary, const rv_inputs *inputs,
                      const rv_image_options *options, rv_notes *notes, rv_error *err)
 {
     rv_dataset *d = &job->dataset;
-    RV_TRY(rv_dataset_open(d, inputs, options->progress, err));
+    RV_TRY(rv_dataset_open(d, inputs, options, err));
     if (d->n_files > 1)
         return rv_fail(err, RV_USAGE,
                        "--predict writes on the rows of one file, but %zu were given. Run it for "

@@ -13,6 +13,7 @@ typedef struct {
     rv_stokes_walk *walk;
     rv_table *table;
     double max_w;
+    int32_t source;
     int hands[2];
     int first_chan, end_chan; /* those that are wanted lie within these */
     int read_chans;
@@ -88,7 +89,7 @@ static rv_status read_some(reading *r, int64_t first_row, size_t n_rows, rv_erro
         RV_TRY(rv_image_report(r->walk->progress, *r->walk->done, err));
         RV_TRY(t->ops->read_samples(t, first_row, n_rows, chan, n, r->samples, err));
         for (size_t i = 0; i < n_rows; i++)
-            if (!rows[i].is_auto && within(r->walk->jds, rows[i].jd))
+            if (!rows[i].is_auto && rows[i].source == r->source && within(r->walk->jds, rows[i].jd))
                 RV_TRY(take_row(r, &rows[i], r->samples + i * (size_t)(n * t->n_products), chan, n,
                                 err));
     }
@@ -137,6 +138,7 @@ static rv_status read_files(reading *r, rv_dataset *d, rv_error *err)
             continue;
         RV_TRY(rv_dataset_turn_to(d, f, err));
         r->table = d->table;
+        r->source = file->source;
         if (!rv_parallel_hands(r->table, r->hands))
             return rv_fail(err, RV_INPUT, "%s: it changed while it was read. Run again.",
                            file->path);

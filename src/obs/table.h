@@ -1,4 +1,5 @@
-/* A file of visibilities as its rows lie, with their uvw: what imaging reads. */
+/* A file of visibilities as its rows lie, with their uvw: what imaging and fringe searches
+ * read. */
 #ifndef RV_OBS_TABLE_H
 #define RV_OBS_TABLE_H
 
@@ -12,15 +13,30 @@ typedef struct {
     double uvw_m[3];
     double jd; /* UTC, of the middle */
     bool is_auto;
-    int32_t antennas[2];  /* their numbers; a value is the first's conjugate times the second */
+    int32_t antennas[2];  /* their numbers, in the file's order; see `conjugates_second` */
     int32_t source;       /* the number of its phase centre */
-    double integration_s; /* 0 if the file does not say */
+    int32_t scan;         /* its number, or 0 if the file does not say */
+    double integration_s; /* likewise */
 } rv_row;
 
 typedef struct {
     float re, im;
     float weight; /* zero or less where flagged */
 } rv_sample;
+
+typedef struct {
+    int32_t number;
+    char name[48];
+} rv_table_antenna;
+
+typedef struct {
+    int32_t number;
+    char name[48];
+    rv_direction direction; /* NaN unless it is fixed, in one of these two frames */
+    bool is_fk5;            /* of J2000, rather than ICRS */
+} rv_table_source;
+
+enum { RV_TABLE_MAX_NAMES = 1 << 16 }; /* of antennas, and of sources */
 
 typedef struct rv_table rv_table;
 
@@ -44,16 +60,36 @@ struct rv_table {
     int64_t n_rows;
     int n_chans, n_products;
     double *freqs_hz, *widths_hz;  /* of each channel */
+    int *chan_bands;               /* of each: its spectral window or IF, counted from 0 */
     int products[RV_VIS_PRODUCTS]; /* AIPS's codes: 1 I; -1 RR, -2 LL; -5 XX, -6 YY, -7 XY ... */
 
     /* The shape in which samples are stored together, and so are best read; 0 for whole rows. */
     int64_t chunk_rows;
     int chunk_chans;
 
-    rv_direction centre; /* NaN unless every row is phased to this one fixed direction */
-    bool is_fk5;         /* of J2000, rather than ICRS */
+    /* A value is the first antenna's conjugate times the second, unless this is set. Either way
+     * the first letter of a product is the first antenna's. */
+    bool conjugates_second;
     bool is_jansky;
+
+    /* Those that the file lists, in any order. Rows may give numbers that are not among them. */
+    rv_table_antenna *antennas;
+    rv_table_source *sources;
+    int n_antennas, n_sources;
+
+    json_t *record; /* the provenance that revis left in its history, or NULL */
 };
+
+/* NULL if the table does not list it. */
+const rv_table_source *rv_table_source_of(const rv_table *table, int32_t number);
+
+/* For readers. These set `record` from a history, which may be NULL, or from the cards of a FITS
+ * header. */
+void rv_table_read_history(rv_table *table, const char *text);
+void rv_table_read_history_cards(rv_table *table, const char *cards, size_t size);
+
+/* For readers: frees the arrays, which came from malloc, and the record. */
+void rv_table_release(rv_table *table);
 
 typedef struct rv_table_copy rv_table_copy;
 

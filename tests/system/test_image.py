@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -222,6 +223,21 @@ def assert_refused(revis, status, words, *arguments):
     before = set(Path().iterdir())
     assert words in revis("image", *arguments, status=status).stderr
     assert set(Path().iterdir()) == before
+
+
+def test_one_source_of_several(revis):
+    table = Table()
+    ids = 7 + table.steps % 2
+    with h5py.File(table.write(phase_center_id_array=ids, cat_name="3C 84"), "r+") as file:
+        catalogue = file["Header/phase_center_catalog"]
+        catalogue.copy("7", "8")
+        catalogue["8/cat_name"][()], catalogue["8/cat_lat"][()] = "Vela", -0.75
+    pixels, summary = make_image(revis, "in.uvh5", "--source=vela")
+    want = direct_image(*table.stokes((ids == 8)[:, None]), directions(32, 1))
+    assert relative_error(pixels, want) < 1e-4
+    assert summary["phase_centre"]["dec_deg"] == pytest.approx(np.degrees(-0.75))
+    assert_refused(revis, 3, "--source (3C 84, Vela)", "in.uvh5", "-o", "o.fits")
+    assert_refused(revis, 2, "one of: 3C 84, Vela", "in.uvh5", "-o", "o.fits", "--source=Crab")
 
 
 def test_bad_input(revis):

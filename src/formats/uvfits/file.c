@@ -19,7 +19,7 @@ enum {
     MAX_AXES = 9,
 };
 
-enum { UU, VV, WW, DATE, BASELINE, ANTENNA1, ANTENNA2, INTTIM, N_MEANINGS };
+enum { UU, VV, WW, DATE, BASELINE, ANTENNA1, ANTENNA2, INTTIM, SOURCE, N_MEANINGS };
 enum { COMPLEX, STOKES, FREQ, IF, RA, DEC, N_AXES };
 
 typedef struct {
@@ -140,8 +140,8 @@ double *rv_uvfits_column(rv_uvfits_file *f, char *table, char *name, size_t most
 
 static rv_status read_parameters(rv_uvfits_file *f, rv_error *err)
 {
-    static const char *const names[N_MEANINGS] = {"UU",       "VV",       "WW",       "DATE",
-                                                  "BASELINE", "ANTENNA1", "ANTENNA2", "INTTIM"};
+    static const char *const names[N_MEANINGS] = {
+        "UU", "VV", "WW", "DATE", "BASELINE", "ANTENNA1", "ANTENNA2", "INTTIM", "SOURCE"};
     bool has[N_MEANINGS + 1] = {0};
     double count = rv_uvfits_key(f, "PCOUNT", 0);
     f->n_parameters = count >= 0 && count <= RV_UVFITS_MAX_READ_PARAMETERS ? (int)count : 0;
@@ -151,6 +151,7 @@ static rv_status read_parameters(rv_uvfits_file *f, rv_error *err)
         f->parameters[i].zero = indexed_key(f, "PZERO", i + 1, 0);
         has[f->parameters[i].meaning] = true;
     }
+    f->rows_name_sources = has[SOURCE];
     if (has[UU] && has[VV] && has[WW] && has[DATE] &&
         (has[BASELINE] || (has[ANTENNA1] && has[ANTENNA2])))
         return RV_OK;
@@ -209,7 +210,8 @@ static rv_status read_frequencies(rv_uvfits_file *f, const axis *freq, rv_error 
     rv_table *t = &f->table;
     t->freqs_hz = calloc((size_t)t->n_chans, sizeof *t->freqs_hz);
     t->widths_hz = calloc((size_t)t->n_chans, sizeof *t->widths_hz);
-    if (!t->freqs_hz || !t->widths_hz)
+    t->chan_bands = calloc((size_t)t->n_chans, sizeof *t->chan_bands);
+    if (!t->freqs_hz || !t->widths_hz || !t->chan_bands)
         return rv_out_of_memory(err);
     size_t n_ifs = (size_t)(t->n_chans / f->if_chans), n_offsets, n_steps;
     double *offsets = rv_uvfits_column(f, "AIPS FQ", "IF FREQ", RV_VIS_MAX_CHANS, &n_offsets);
@@ -224,6 +226,7 @@ static rv_status read_frequencies(rv_uvfits_file *f, const axis *freq, rv_error 
         t->freqs_hz[chan] = freq->first + (offsets ? offsets[chan / f->if_chans] : 0) +
                             chan % f->if_chans * step_hz;
         t->widths_hz[chan] = fabs(step_hz);
+        t->chan_bands[chan] = chan / f->if_chans;
         good = isfinite(t->freqs_hz[chan]) && t->widths_hz[chan] > 0;
     }
     free(offsets);
@@ -232,28 +235,76 @@ static rv_status read_frequencies(rv_uvfits_file *f, const axis *freq, rv_error 
                 : refuse(f, "its header and AIPS FQ table do not give one set of frequencies", err);
 }
 
-static void read_centre(rv_uvfits_file *f, const axis *axes)
+static int32_t whole(double value)
 {
-    enum { MOST_SOURCES = 1 << 20 };
-    char frame[FLEN_VALUE];
-    text_key(f, "RADESYS", frame);
-    double epoch = rv_uvfits_key(f, "EPOCH", rv_uvfits_key(f, "EQUINOX", 2000));
-    f->table.is_fk5 = epoch == 2000 && (!*frame || strcasecmp(frame, "fk5") == 0);
+    return fabs(value) < INT32_MAX ? (int32_t)value : -1;
+}
 
-    size_t n_ras, n_decs;
-    double *ras = rv_uvfits_column(f, "AIPS SU", "RAEPO", MOST_SOURCES, &n_ras);
-    double *decs = rv_uvfits_column(f, "AIPS SU", "DECEPO", MOST_SOURCES, &n_decs);
-    if (n_ras <= 1 && axes[RA].length && axes[DEC].length &&
-        (f->table.is_fk5 || strcasecmp(frame, "icrs") == 0))
-        f->table.centre = (rv_direction){(ras ? *ras : axes[RA].first) * ERFA_DD2R,
-                                         (decs ? *decs : axes[DEC].first) * ERFA_DD2R};
+/* From the table that was last read. Leaves `out` as it is unless the cell is text. */
+static void read_name(rv_uvfits_file *f, char *name, size_t row, char *out, size_t size)
+{
+    int status = 0, column = 0, type = 0;
+    LONGLONG repeat = 0;
+    char text[FLEN_CARD] = "";
+    fits_get_colnum(f->tables.file, CASEINSEN, name, &column, &status);
+    fits_get_coltypell(f->tables.file, column, &type, &repeat, NULL, &status);
+    if (!status && type == TSTRING && repeat > 0 && repeat < (LONGLONG)sizeof text &&
+        !fits_read_col_str(f->tables.file, column, (LONGLONG)row + 1, 1, 1, "", (char *[]){text},
+                           NULL, &status))
+        snprintf(out, size, "%s", rv_trim(text));
+}
+
+/* Without an SU table, the header gives the one source. */
+static rv_status read_sources(rv_uvfits_file *f, const axis *axes, rv_error *err)
+{
+    char frame[FLEN_VALUE], object[FLEN_VALUE];
+    text_key(f, "RADESYS", frame);
+    text_key(f, "OBJECT", object);
+    double epoch = rv_uvfits_key(f, "EPOCH", rv_uvfits_key(f, "EQUINOX", 2000));
+    bool is_fk5 = epoch == 2000 && (!*frame || strcasecmp(frame, "fk5") == 0);
+    bool is_fixed = axes[RA].length && axes[DEC].length && (is_fk5 || !strcasecmp(frame, "icrs"));
+
+    size_t n_ras, n_decs, n_ids;
+    double *ras = rv_uvfits_column(f, "AIPS SU", "RAEPO", RV_TABLE_MAX_NAMES, &n_ras);
+    double *decs = rv_uvfits_column(f, "AIPS SU", "DECEPO", RV_TABLE_MAX_NAMES, &n_decs);
+    double *ids = rv_uvfits_column(f, "AIPS SU", "ID. NO.", RV_TABLE_MAX_NAMES, &n_ids);
+    size_t count = RV_MAX(n_ras, 1);
+    f->rows_name_sources &= count > 1;
+    f->table.sources = calloc(count, sizeof *f->table.sources);
+    for (size_t i = 0; f->table.sources && i < count; i++) {
+        rv_table_source *source = &f->table.sources[f->table.n_sources++];
+        source->number = count == 1 ? 0 : i < n_ids ? whole(ids[i]) : (int32_t)i + 1;
+        source->is_fk5 = is_fk5;
+        source->direction = (rv_direction){(i < n_ras ? ras[i] : axes[RA].first) * ERFA_DD2R,
+                                           (i < n_decs ? decs[i] : axes[DEC].first) * ERFA_DD2R};
+        if (!is_fixed)
+            source->direction = (rv_direction){NAN, NAN};
+        snprintf(source->name, sizeof source->name, "%.47s", object);
+        if (ras)
+            read_name(f, "SOURCE", i, source->name, sizeof source->name);
+    }
     free(ras);
     free(decs);
+    free(ids);
+    return f->table.sources ? RV_OK : rv_out_of_memory(err);
+}
+
+static void read_antennas(rv_uvfits_file *f)
+{
+    size_t count;
+    double *numbers = rv_uvfits_column(f, "AIPS AN", "NOSTA", RV_TABLE_MAX_NAMES, &count);
+    f->table.antennas = numbers ? calloc(count, sizeof *f->table.antennas) : NULL;
+    for (size_t i = 0; f->table.antennas && i < count; i++) {
+        rv_table_antenna *antenna = &f->table.antennas[f->table.n_antennas++];
+        antenna->number = whole(numbers[i]);
+        read_name(f, "ANNAME", i, antenna->name, sizeof antenna->name);
+    }
+    free(numbers);
 }
 
 rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err)
 {
-    *f = (rv_uvfits_file){.table = {.path = path, .format = "uvfits", .centre = {NAN, NAN}},
+    *f = (rv_uvfits_file){.table = {.path = path, .format = "uvfits", .conjugates_second = true},
                           .fd = -1};
     axis axes[N_AXES + 1] = {0};
     RV_TRY(rv_infile_open(path, &f->fd, &f->size, err));
@@ -262,7 +313,9 @@ rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err
     RV_TRY(read_axes(f, axes, err));
     RV_TRY(load_tables(f, err));
     RV_TRY(read_frequencies(f, &axes[FREQ], err));
-    read_centre(f, axes);
+    RV_TRY(read_sources(f, axes, err));
+    read_antennas(f);
+    rv_table_read_history_cards(&f->table, f->cards, (size_t)f->data_offset);
 
     char text[FLEN_VALUE];
     text_key(f, "BUNIT", text);
@@ -324,12 +377,7 @@ static double word_at(const uint8_t *words, int word_bytes, int64_t index)
     return wide.value;
 }
 
-static int32_t whole(double value)
-{
-    return fabs(value) < INT32_MAX ? (int32_t)value : -1;
-}
-
-rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_uvfits_row *out, rv_error *err)
+rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_row *out, rv_error *err)
 {
     enum { WIDE_CODES = 65536 }; /* from here on, MIRIAD's code has 2048 in place of 256 */
     const uint8_t *words;
@@ -344,12 +392,12 @@ rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_uvfits_row *out
         a = code < WIDE_CODES ? code / 256 : (code - WIDE_CODES) / 2048;
         b = code % (code < WIDE_CODES ? 256 : 2048);
     }
-    *out = (rv_uvfits_row){
-        {{sums[UU] * RV_LIGHT_M_S, sums[VV] * RV_LIGHT_M_S, sums[WW] * RV_LIGHT_M_S},
-         sums[DATE],
-         .is_auto = a == b},
-        {a, b},
-        sums[INTTIM]};
+    *out = (rv_row){{sums[UU] * RV_LIGHT_M_S, sums[VV] * RV_LIGHT_M_S, sums[WW] * RV_LIGHT_M_S},
+                    sums[DATE],
+                    .is_auto = a == b,
+                    .antennas = {a, b},
+                    .source = f->rows_name_sources ? whole(sums[SOURCE]) : 0,
+                    .integration_s = sums[INTTIM]};
     return RV_OK;
 }
 
@@ -388,7 +436,6 @@ void rv_uvfits_file_close(rv_uvfits_file *f)
     rv_fits_free(&f->tables);
     if (f->fd >= 0)
         close(f->fd);
-    free(f->table.freqs_hz);
-    free(f->table.widths_hz);
+    rv_table_release(&f->table);
     free(f->buffer);
 }

@@ -9,12 +9,6 @@
 enum { RV_UVFITS_MAX_READ_PARAMETERS = 64, RV_UVFITS_BATCH_BYTES = 1 << 20 };
 
 typedef struct {
-    rv_row row;
-    int32_t numbers[2];   /* of its antennas */
-    double integration_s; /* 0 if the file does not say */
-} rv_uvfits_row;
-
-typedef struct {
     rv_table table; /* all but `ops` */
     char *cards;    /* of the primary header, which has `data_offset` bytes */
     rv_fits tables;
@@ -22,6 +16,7 @@ typedef struct {
     int64_t size, data_offset, row_bytes;
 
     int n_parameters;
+    bool rows_name_sources;
     struct {
         int meaning;
         double scale, zero;
@@ -53,7 +48,7 @@ rv_span rv_uvfits_chan_words(const rv_uvfits_file *file, int first_chan, int n_c
 int64_t rv_uvfits_batch_rows(const rv_uvfits_file *file, rv_span rows, rv_span words);
 
 /* These read row `rows.first`, and may read ahead as far as `rows.end`. */
-rv_status rv_uvfits_read_row(rv_uvfits_file *file, rv_span rows, rv_uvfits_row *out, rv_error *err);
+rv_status rv_uvfits_read_row(rv_uvfits_file *file, rv_span rows, rv_row *out, rv_error *err);
 
 /* `out` is [channel][product][real, imaginary, weight]. */
 rv_status rv_uvfits_read_values(rv_uvfits_file *file, rv_span rows, int first_chan, int n_chans,

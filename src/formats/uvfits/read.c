@@ -26,11 +26,8 @@ static rv_status table_read_rows(rv_table *table, int64_t first_row, size_t n_ro
                                  rv_error *err)
 {
     for (rv_span rows = {first_row, first_row + (int64_t)n_rows}; rows.first < rows.end;
-         rows.first++) {
-        rv_uvfits_row row;
-        RV_TRY(rv_uvfits_read_row((rv_uvfits_file *)table, rows, &row, err));
-        *out++ = row.row;
-    }
+         rows.first++)
+        RV_TRY(rv_uvfits_read_row((rv_uvfits_file *)table, rows, out++, err));
     return RV_OK;
 }
 
@@ -80,9 +77,9 @@ static rv_status list_rows(rv_vis_reader *base, int64_t first, size_t count, rv_
                            rv_error *err)
 {
     for (rv_span rows = {first, first + (int64_t)count}; rows.first < rows.end; rows.first++) {
-        rv_uvfits_row row;
+        rv_row row;
         RV_TRY(rv_uvfits_read_row(&((uvfits_reader *)base)->file, rows, &row, err));
-        *out++ = (rv_listed_row){row.row.jd, rows.first, {row.numbers[0], row.numbers[1]}};
+        *out++ = (rv_listed_row){row.jd, rows.first, {row.antennas[0], row.antennas[1]}};
     }
     return RV_OK;
 }
@@ -178,7 +175,7 @@ static rv_status read_keywords(uvfits_reader *u, rv_error *err)
         return rv_out_of_memory(err);
     for (int i = 0; i < base->n_chans; i++)
         base->chans[i] = (int64_t)first_chan + i * base->average;
-    rv_uvfits_row row;
+    rv_row row;
     RV_TRY(rv_uvfits_read_row(&u->file, (rv_span){0, 1}, &row, err));
     u->dump_s = row.integration_s;
     return RV_OK;

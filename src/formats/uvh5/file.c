@@ -33,6 +33,34 @@ void *rv_uvh5_list(const rv_uvh5_file *file, const char *name, hid_t type, size_
     return list;
 }
 
+char *rv_uvh5_texts(const rv_uvh5_file *file, const char *name, size_t count, size_t width)
+{
+    hid_t dataset = H5Dopen2(file->h5.file, name, H5P_DEFAULT);
+    hid_t space = H5Dget_space(dataset), stored = H5Dget_type(dataset), type = H5Tcopy(stored);
+    char *texts = calloc(count, width), **held = calloc(count, sizeof *held);
+    bool is_variable = H5Tis_variable_str(type) > 0;
+    bool good = texts && held && H5Tget_class(type) == H5T_STRING &&
+                H5Sget_simple_extent_npoints(space) == (hssize_t)count &&
+                (is_variable ||
+                 (H5Tset_size(type, width) >= 0 && H5Tset_strpad(type, H5T_STR_NULLTERM) >= 0)) &&
+                H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                        is_variable ? (void *)held : texts) >= 0;
+    for (size_t i = 0; good && i < count; i++) {
+        if (held[i])
+            strncpy(texts + i * width, held[i], width - 1);
+        texts[(i + 1) * width - 1] = '\0';
+        H5free_memory(held[i]);
+    }
+    H5Tclose(type);
+    H5Tclose(stored);
+    H5Sclose(space);
+    H5Dclose(dataset);
+    free(held);
+    if (!good)
+        free(texts);
+    return good ? texts : NULL;
+}
+
 static rv_status open_data(rv_uvh5_file *f, hid_t real, rv_error *err)
 {
     hsize_t shapes[RV_UVH5_ARRAYS][4] = {{0}}, *shape = shapes[RV_UVH5_VALUES];

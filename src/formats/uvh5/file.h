@@ -35,6 +35,10 @@ hid_t rv_uvh5_array(const rv_uvh5_file *file, const char *name, int *rank, hsize
 void *rv_uvh5_list(const rv_uvh5_file *file, const char *name, hid_t type, size_t most,
                    size_t *count);
 
+/* Reads a dataset of `count` strings into a new array that gives each `width` bytes, its NUL
+ * included. NULL on failure. */
+char *rv_uvh5_texts(const rv_uvh5_file *file, const char *name, size_t count, size_t width);
+
 /* Reads `size` rows and channels from `corner` into a buffer for each array: pairs, floats and
  * int8_t, as [row][channel][product]. */
 rv_status rv_uvh5_read_data(const rv_uvh5_file *file, const hsize_t corner[2],

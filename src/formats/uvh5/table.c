@@ -5,18 +5,22 @@
 #include <string.h>
 #include <strings.h>
 
-enum { UVW, TIMES, FIRST_ANTENNAS, SECOND_ANTENNAS, CENTRE_IDS, N_COLUMNS };
+/* The columns from CENTRE_IDS on may be absent, and then read as zero. */
+enum { UVW, TIMES, FIRST_ANTENNAS, SECOND_ANTENNAS, CENTRE_IDS, SCANS, DURATIONS, N_COLUMNS };
 enum { ROWS_AT_ONCE = 2048 };
 
-static const char *const column_names[] = {"Header/uvw_array", "Header/time_array",
-                                           "Header/ant_1_array", "Header/ant_2_array",
-                                           "Header/phase_center_id_array"};
+static const char *const column_names[] = {"Header/uvw_array",
+                                           "Header/time_array",
+                                           "Header/ant_1_array",
+                                           "Header/ant_2_array",
+                                           "Header/phase_center_id_array",
+                                           "Header/scan_number_array",
+                                           "Header/integration_time"};
 
 typedef struct {
     rv_table base;
     rv_uvh5_file file;
-    hid_t columns[N_COLUMNS]; /* files before version 1.1 may lack the last */
-    int32_t centre_id;
+    hid_t columns[N_COLUMNS];
     float *scratch;
     size_t capacity; /* in values */
 } uvh5_table;
@@ -26,7 +30,7 @@ static bool read_column(const uvh5_table *u, int column, int64_t first, size_t c
     const hsize_t start[] = {(hsize_t)first, 0}, size[] = {count, 3};
     hid_t memory = H5Screate_simple(column == UVW ? 2 : 1, size, NULL);
     hid_t stored = H5Dget_space(u->columns[column]);
-    hid_t type = column <= TIMES ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT32;
+    hid_t type = column <= TIMES || column == DURATIONS ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT32;
     bool good = H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, size, NULL) >= 0 &&
                 H5Dread(u->columns[column], type, memory, stored, H5P_DEFAULT, out) >= 0;
     H5Sclose(stored);
@@ -38,25 +42,24 @@ static rv_status uvh5_read_rows(rv_table *base, int64_t first_row, size_t n_rows
                                 rv_error *err)
 {
     uvh5_table *u = (uvh5_table *)base;
-    double uvw_m[ROWS_AT_ONCE][3], jd[ROWS_AT_ONCE];
-    int32_t numbers[3][ROWS_AT_ONCE];
-    void *buffers[N_COLUMNS] = {uvw_m, jd, numbers[0], numbers[1], numbers[2]};
-    bool has_ids = u->columns[CENTRE_IDS] >= 0;
+    double uvw_m[ROWS_AT_ONCE][3], jd[ROWS_AT_ONCE], durations_s[ROWS_AT_ONCE] = {0};
+    int32_t numbers[4][ROWS_AT_ONCE] = {{0}};
+    void *buffers[N_COLUMNS] = {uvw_m,      jd,         numbers[0], numbers[1],
+                                numbers[2], numbers[3], durations_s};
     for (size_t done = 0, n; done < n_rows; done += n) {
         n = RV_MIN(n_rows - done, (size_t)ROWS_AT_ONCE);
-        for (int column = 0; column < CENTRE_IDS + has_ids; column++)
-            if (!read_column(u, column, first_row + (int64_t)done, n, buffers[column]))
+        for (int column = 0; column < N_COLUMNS; column++)
+            if (u->columns[column] >= 0 &&
+                !read_column(u, column, first_row + (int64_t)done, n, buffers[column]))
                 return rv_uvh5_unreadable(&u->file, column_names[column], err);
-        for (size_t i = 0; i < n; i++) {
-            if (has_ids && numbers[2][i] != u->centre_id)
-                return rv_fail(err, RV_INPUT,
-                               "%s: it has several phase centres. Select one, or phase all rows to "
-                               "one, with pyuvdata.",
-                               base->path);
+        for (size_t i = 0; i < n; i++)
             out[done + i] = (rv_row){{uvw_m[i][0], uvw_m[i][1], uvw_m[i][2]},
                                      jd[i],
-                                     .is_auto = numbers[0][i] == numbers[1][i]};
-        }
+                                     .is_auto = numbers[0][i] == numbers[1][i],
+                                     .antennas = {numbers[0][i], numbers[1][i]},
+                                     .source = numbers[2][i],
+                                     .scan = numbers[3][i],
+                                     .integration_s = durations_s[i]};
     }
     return RV_OK;
 }
@@ -101,28 +104,67 @@ static double read_real(const uvh5_table *u, const char *name)
     return value;
 }
 
-/* Files before version 1.1 name a lone phase centre in the header itself. */
-static void read_centre(uvh5_table *u)
+/* `entry` is of the catalogue. Files before version 1.1 have none, and name a lone phase centre in
+ * the header itself. */
+static rv_table_source read_source(const uvh5_table *u, const char *entry)
 {
-    enum { TYPE, FRAME, RA, DEC, EPOCH, N_ITEMS };
-    static const char *const items[N_ITEMS][2] = {{"cat_type", "phase_type"},
-                                                  {"cat_frame", "phase_center_frame"},
-                                                  {"cat_lon", "phase_center_ra"},
-                                                  {"cat_lat", "phase_center_dec"},
-                                                  {"cat_epoch", "phase_center_epoch"}};
+    enum { NAME, TYPE, FRAME, RA, DEC, EPOCH, N_ITEMS };
+    static const char *const items[N_ITEMS][2] = {
+        {"cat_name", "object_name"},         {"cat_type", "phase_type"},
+        {"cat_frame", "phase_center_frame"}, {"cat_lon", "phase_center_ra"},
+        {"cat_lat", "phase_center_dec"},     {"cat_epoch", "phase_center_epoch"}};
     char names[N_ITEMS][80], type[16], frame[16];
     for (int i = 0; i < N_ITEMS; i++)
-        if (u->columns[CENTRE_IDS] >= 0)
-            snprintf(names[i], sizeof names[i], "Header/phase_center_catalog/%d/%s",
-                     (int)u->centre_id, items[i][0]);
+        if (entry)
+            snprintf(names[i], sizeof names[i], "Header/phase_center_catalog/%.20s/%s", entry,
+                     items[i][0]);
         else
             snprintf(names[i], sizeof names[i], "Header/%s", items[i][1]);
+    rv_table_source source = {entry ? (int32_t)strtol(entry, NULL, 10) : 0,
+                              .direction = {NAN, NAN}};
+    read_text(u, names[NAME], source.name, sizeof source.name);
     read_text(u, names[TYPE], type, sizeof type);
     read_text(u, names[FRAME], frame, sizeof frame);
-    u->base.is_fk5 = strcasecmp(frame, "fk5") == 0 && read_real(u, names[EPOCH]) == 2000;
+    source.is_fk5 = strcasecmp(frame, "fk5") == 0 && read_real(u, names[EPOCH]) == 2000;
     if ((strcmp(type, "sidereal") == 0 || strcmp(type, "phased") == 0) &&
-        (u->base.is_fk5 || !*frame || strcasecmp(frame, "icrs") == 0))
-        u->base.centre = (rv_direction){read_real(u, names[RA]), read_real(u, names[DEC])};
+        (source.is_fk5 || !*frame || strcasecmp(frame, "icrs") == 0))
+        source.direction = (rv_direction){read_real(u, names[RA]), read_real(u, names[DEC])};
+    return source;
+}
+
+static rv_status read_sources(uvh5_table *u, rv_error *err)
+{
+    static const char catalogue[] = "Header/phase_center_catalog";
+    H5G_info_t info = {.nlinks = 1};
+    bool has_ids = u->columns[CENTRE_IDS] >= 0;
+    if (has_ids && H5Gget_info_by_name(u->file.h5.file, catalogue, &info, H5P_DEFAULT) < 0)
+        return RV_OK;
+    size_t count = RV_MIN(info.nlinks, (size_t)RV_TABLE_MAX_NAMES);
+    if (!(u->base.sources = calloc(count + 1, sizeof *u->base.sources)))
+        return rv_out_of_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        char entry[16] = "";
+        if (!has_ids || H5Lget_name_by_idx(u->file.h5.file, catalogue, H5_INDEX_NAME, H5_ITER_INC,
+                                           i, entry, sizeof entry, H5P_DEFAULT) > 0)
+            u->base.sources[u->base.n_sources++] = read_source(u, has_ids ? entry : NULL);
+    }
+    return RV_OK;
+}
+
+static void read_antennas(uvh5_table *u)
+{
+    enum { WIDTH = sizeof u->base.antennas->name };
+    size_t count;
+    int32_t *numbers = rv_uvh5_list(&u->file, "Header/antenna_numbers", H5T_NATIVE_INT32,
+                                    RV_TABLE_MAX_NAMES, &count);
+    char *names = numbers ? rv_uvh5_texts(&u->file, "Header/antenna_names", count, WIDTH) : NULL;
+    u->base.antennas = names ? calloc(count, sizeof *u->base.antennas) : NULL;
+    for (size_t i = 0; u->base.antennas && i < count; i++, u->base.n_antennas++) {
+        u->base.antennas[i].number = numbers[i];
+        memcpy(u->base.antennas[i].name, names + i * WIDTH, WIDTH);
+    }
+    free(numbers);
+    free(names);
 }
 
 static rv_status open_columns(uvh5_table *u, rv_error *err)
@@ -131,15 +173,29 @@ static rv_status open_columns(uvh5_table *u, rv_error *err)
         int rank;
         hsize_t lengths[4];
         u->columns[i] = rv_uvh5_array(&u->file, column_names[i], &rank, lengths);
-        if (i == CENTRE_IDS && u->columns[i] < 0)
-            return RV_OK;
-        if (u->columns[i] < 0 || rank != 1 + (i == UVW) || lengths[0] != (hsize_t)u->file.n_rows ||
-            (i == UVW && lengths[1] != 3))
+        if (u->columns[i] >= 0 && rank == 1 + (i == UVW) && lengths[0] == (hsize_t)u->file.n_rows &&
+            (i != UVW || lengths[1] == 3))
+            continue;
+        if (i < CENTRE_IDS || (i == CENTRE_IDS && u->columns[i] >= 0))
             return rv_uvh5_unreadable(&u->file, column_names[i], err);
+        u->columns[i] = -1;
     }
-    return read_column(u, CENTRE_IDS, 0, 1, &u->centre_id)
-               ? RV_OK
-               : rv_uvh5_unreadable(&u->file, column_names[CENTRE_IDS], err);
+    return RV_OK;
+}
+
+/* A band is a run of channels in one spectral window. */
+static rv_status read_bands(uvh5_table *u, rv_error *err)
+{
+    size_t n = (size_t)u->base.n_chans, count;
+    int *bands = u->base.chan_bands = calloc(n + 1, sizeof *bands);
+    if (!bands)
+        return rv_out_of_memory(err);
+    int64_t *windows =
+        rv_uvh5_list(&u->file, "Header/flex_spw_id_array", H5T_NATIVE_INT64, n, &count);
+    for (size_t i = 1; count == n && i < n; i++)
+        bands[i] = bands[i - 1] + (windows[i] != windows[i - 1]);
+    free(windows);
+    return RV_OK;
 }
 
 static rv_status read_axes(uvh5_table *u, rv_error *err)
@@ -187,8 +243,7 @@ static void uvh5_free(rv_table *base)
 {
     uvh5_table *u = (uvh5_table *)base;
     rv_uvh5_file_close(&u->file);
-    free(base->freqs_hz);
-    free(base->widths_hz);
+    rv_table_release(base);
     free(u->scratch);
     free(u);
 }
@@ -200,19 +255,24 @@ rv_status rv_uvh5_table_open(rv_table **out, const char *path, rv_error *err)
     *out = (rv_table *)u;
     if (!u)
         return rv_out_of_memory(err);
-    u->base = (rv_table){.ops = &ops, .path = path, .format = "uvh5", .centre = {NAN, NAN}};
+    u->base = (rv_table){.ops = &ops, .path = path, .format = "uvh5"};
     RV_TRY(rv_uvh5_file_open(&u->file, path, H5T_NATIVE_FLOAT, err));
     u->base.n_rows = u->file.n_rows;
     u->base.n_chans = u->file.n_chans;
     u->base.n_products = u->file.n_products;
     RV_TRY(open_columns(u, err));
     RV_TRY(read_axes(u, err));
-    read_centre(u);
+    RV_TRY(read_bands(u, err));
+    RV_TRY(read_sources(u, err));
+    read_antennas(u);
     read_chunking(u);
 
     char units[8];
     read_text(u, "Header/vis_units", units, sizeof units);
     u->base.is_jansky = strcasecmp(units, "Jy") == 0;
     read_text(u, "Header/telescope_name", u->base.telescope, sizeof u->base.telescope);
+    char *history = rv_h5_get_text(u->file.h5.file, "Header/history");
+    rv_table_read_history(&u->base, history);
+    free(history);
     return RV_OK;
 }

@@ -1,0 +1,39 @@
+#include "obs/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const rv_table_source *rv_table_source_of(const rv_table *table, int32_t number)
+{
+    for (int i = 0; i < table->n_sources; i++)
+        if (table->sources[i].number == number)
+            return &table->sources[i];
+    return NULL;
+}
+
+void rv_table_read_history(rv_table *table, const char *text)
+{
+    const char *start = text ? strstr(text, "{\"program\":") : NULL;
+    table->record = start ? json_loads(start, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+}
+
+void rv_table_read_history_cards(rv_table *table, const char *cards, size_t size)
+{
+    enum { CARD = 80, KEY = 8 };
+    char *text = calloc(size + 1, 1), *end = text;
+    for (size_t at = 0; text && at + CARD <= size; at += CARD)
+        if (memcmp(cards + at, "HISTORY ", KEY) == 0)
+            end = mempcpy(end, cards + at + KEY, CARD - KEY);
+    rv_table_read_history(table, text);
+    free(text);
+}
+
+void rv_table_release(rv_table *table)
+{
+    free(table->freqs_hz);
+    free(table->widths_hz);
+    free(table->chan_bands);
+    free(table->antennas);
+    free(table->sources);
+    json_decref(table->record);
+}
