@@ -160,13 +160,18 @@ char *rv_h5_get_text(hid_t file, const char *name)
     return text;
 }
 
-void rv_h5_write_rows(rv_h5 *h5, hid_t dataset, hid_t type, hsize_t first, rv_h5_shape shape,
-                      const void *values)
+void rv_h5_write_block(rv_h5 *h5, hid_t dataset, hid_t type, const hsize_t *corner,
+                       rv_h5_shape shape, const void *values)
 {
     hid_t memory = new_space(h5, shape), file = rv_h5_check(h5, H5Dget_space(dataset));
-    rv_h5_check(h5, H5Sselect_hyperslab(file, H5S_SELECT_SET, (hsize_t[3]){first}, NULL,
-                                        shape.lengths, NULL));
+    rv_h5_check(h5, H5Sselect_hyperslab(file, H5S_SELECT_SET, corner, NULL, shape.lengths, NULL));
     rv_h5_check(h5, H5Dwrite(dataset, type, memory, file, H5P_DEFAULT, values));
     H5Sclose(file);
     H5Sclose(memory);
+}
+
+void rv_h5_write_rows(rv_h5 *h5, hid_t dataset, hid_t type, hsize_t first, rv_h5_shape shape,
+                      const void *values)
+{
+    rv_h5_write_block(h5, dataset, type, (hsize_t[3]){first}, shape, values);
 }

@@ -52,6 +52,10 @@ hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
 hid_t rv_h5_deflated(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
                      const hsize_t *chunk, const void *fill);
 
+/* Writes a block of this shape, from `corner`. */
+void rv_h5_write_block(rv_h5 *h5, hid_t dataset, hid_t type, const hsize_t *corner,
+                       rv_h5_shape shape, const void *values);
+
 /* Writes `shape.lengths[0]` whole rows, from row `first`. */
 void rv_h5_write_rows(rv_h5 *h5, hid_t dataset, hid_t type, hsize_t first, rv_h5_shape shape,
                       const void *values);

@@ -2,8 +2,8 @@
 
 #include "base/arith.h"
 #include "base/text.h"
-#include "sky/geometry.h"
 
+#include <ctype.h>
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
@@ -14,16 +14,6 @@ static rv_h5_shape list_of(int64_t count)
     return (rv_h5_shape){1, {(hsize_t)count}};
 }
 
-/* Readers want distinct positions, so unknown ones are put in a row, 2 m apart. */
-static void position_of(const rv_axes *axes, int antenna, double enu_m[3])
-{
-    const rv_antenna *known = rv_axes_antenna(axes, antenna);
-    for (int i = 0; i < 3; i++)
-        enu_m[i] = !isnan(known->enu_m[0]) ? known->enu_m[i]
-                   : i                     ? 0
-                                           : 2.0 * axes->antennas[antenna];
-}
-
 static double julian_date(const rv_axes *axes, int64_t integration)
 {
     double jd[2];
@@ -31,27 +21,50 @@ static double julian_date(const rv_axes *axes, int64_t integration)
     return jd[0] + jd[1];
 }
 
-static int64_t count_times(const rv_axes *axes)
+static int64_t count_times(const rv_row_order *order)
 {
-    if (rv_axes_integration_s(axes) >= RV_UVH5_SHORTEST_DISTINCT_S)
+    const rv_axes *axes = order->axes;
+    if (rv_axes_integration_s(axes) >= RV_UVH5_SHORTEST_DISTINCT_S && !axes->vlbi)
         return axes->n_integrations;
     int64_t count = 0;
-    double last = 0;
     for (int64_t i = 0; i < axes->n_integrations; i++) {
-        double jd = julian_date(axes, i);
-        count += jd != last;
-        last = jd;
+        int64_t previous = rv_row_order_previous(order, i);
+        count += rv_row_order_count(order, i) > 0 &&
+                 (previous < 0 || julian_date(axes, previous) != julian_date(axes, i));
     }
     return count;
 }
 
+static bool has_rows(const rv_row_order *order, int a, int b)
+{
+    const rv_vlbi_axes *vlbi = order->axes->vlbi;
+    for (int s = 0; vlbi && s < vlbi->n_scans; s++)
+        if (rv_has_baseline(rv_row_order_present(order, vlbi->scans[s].first_integration), a, b))
+            return true;
+    return !vlbi;
+}
+
+static void put_counts(rv_h5 *h5, const rv_row_order *order)
+{
+    int64_t n_antennas = 0, n_baselines = 0;
+    for (int a = 0; a < order->axes->n_antennas; a++) {
+        n_antennas += has_rows(order, a, a);
+        for (int b = a; b < order->axes->n_antennas; b++)
+            n_baselines += has_rows(order, a, b);
+    }
+    rv_h5_put_integer(h5, "Header/Nants_data", n_antennas);
+    rv_h5_put_integer(h5, "Header/Nbls", n_baselines);
+    rv_h5_put_integer(h5, "Header/Nblts", order->n_rows);
+    rv_h5_put_integer(h5, "Header/Ntimes", count_times(order));
+}
+
 static void put_antennas(rv_h5 *h5, const rv_axes *axes, const rv_site *site)
 {
-    static const char *const feeds[] = {"x", "y"};
     const rv_obs *obs = axes->obs;
     size_t n = (size_t)axes->n_antennas, n_pols = (size_t)obs->n_pols;
     struct {
-        const char *names[RV_MAX_INPUTS];
+        const char *names[RV_MAX_INPUTS], *mounts[RV_MAX_INPUTS], *feeds[RV_MAX_INPUTS];
+        char letters[RV_MAX_INPUTS][2];
         int32_t numbers[RV_MAX_INPUTS];
         double positions[RV_MAX_INPUTS][3], angles[RV_MAX_INPUTS];
     } *table = calloc(1, sizeof *table);
@@ -59,29 +72,34 @@ static void put_antennas(rv_h5 *h5, const rv_axes *axes, const rv_site *site)
         rv_h5_check(h5, -1);
         return;
     }
-    for (size_t a = 0; a < n; a++) {
+    for (int a = 0, input = 0; a < axes->n_antennas; a++) {
         double enu_m[3];
-        position_of(axes, (int)a, enu_m);
+        rv_array_position(axes, a, enu_m);
         rv_enu_to_itrs(site, enu_m, table->positions[a]);
-        table->names[a] = rv_axes_antenna(axes, (int)a)->name;
-        table->numbers[a] = rv_axes_antenna(axes, (int)a)->number;
-        memcpy(&table->angles[a * n_pols], obs->feed_angle_rad, n_pols * sizeof(double));
+        table->names[a] = rv_axes_antenna(axes, a)->name;
+        table->numbers[a] = rv_axes_antenna(axes, a)->number;
+        table->mounts[a] = rv_array_mount(axes, a);
+        for (int pol = 0; pol < obs->n_pols; pol++, input++) {
+            rv_feed feed = rv_array_feed(axes, a, pol);
+            table->letters[input][0] = (char)tolower(feed.letter);
+            table->feeds[input] = table->letters[input];
+            table->angles[input] = feed.angle_rad;
+        }
     }
     rv_h5_shape list = {1, {n}}, by_feed = {2, {n, n_pols}};
     rv_h5_put_integer(h5, "Header/Nants_telescope", axes->n_antennas);
-    rv_h5_put_integer(h5, "Header/Nants_data", axes->n_antennas);
     rv_h5_put_integer(h5, "Header/Nfeeds", obs->n_pols);
     rv_h5_put_texts(h5, "Header/antenna_names", list, table->names, n);
     rv_h5_put(h5, "Header/antenna_numbers", H5T_NATIVE_INT32, list, table->numbers);
     rv_h5_put(h5, "Header/antenna_positions", H5T_NATIVE_DOUBLE, (rv_h5_shape){2, {n, 3}},
               table->positions);
-    rv_h5_put_texts(h5, "Header/mount_type", list, &obs->mount, 1);
-    rv_h5_put_texts(h5, "Header/feed_array", by_feed, feeds, n_pols);
+    rv_h5_put_texts(h5, "Header/mount_type", list, table->mounts, n);
+    rv_h5_put_texts(h5, "Header/feed_array", by_feed, table->feeds, n * n_pols);
     rv_h5_put(h5, "Header/feed_angle", H5T_NATIVE_DOUBLE, by_feed, table->angles);
     free(table);
 }
 
-/* A spectral window is a run of channels without a gap. */
+/* A spectral window is a run of channels without a gap, or for VLBI a band. */
 static void put_frequencies(rv_h5 *h5, const rv_axes *axes)
 {
     int64_t count = (int64_t)axes->n_bands * axes->n_chans;
@@ -93,8 +111,9 @@ static void put_frequencies(rv_h5 *h5, const rv_axes *axes)
         int chan = i % axes->n_chans;
         centres[i] = rv_axes_chan_centre_hz(axes, i / axes->n_chans, chan);
         widths[i] = rv_axes_chan_natives(axes, chan) * axes->native_width_hz;
-        n_windows += i == 0 || fabs(centres[i] - centres[i - 1] - (widths[i] + widths[i - 1]) / 2) >
-                                   axes->native_width_hz / 4;
+        n_windows += i == 0 || (axes->vlbi && chan == 0) ||
+                     fabs(centres[i] - centres[i - 1] - (widths[i] + widths[i - 1]) / 2) >
+                         axes->native_width_hz / 4;
         windows[i] = n_windows - 1;
     }
     if (centres && windows) {
@@ -117,26 +136,53 @@ static void put_constant(rv_h5 *h5, const char *name, hid_t type, int64_t count,
     rv_h5_check(h5, H5Dclose(rv_h5_dataset(h5, name, type, list_of(count), &chunk, value)));
 }
 
-static void put_catalogue(rv_h5 *h5, int64_t n_rows, const rv_direction *centre)
+typedef struct {
+    char text[64];
+} dataset_name;
+
+static dataset_name catalogue_item(int source, const char *item)
 {
-    rv_h5_put_integer(h5, "Header/Nphase", 1);
-    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_name", centre ? "centre" : "unprojected");
-    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_type",
-                   centre ? "sidereal" : "unprojected");
-    rv_h5_put_text(h5, "Header/phase_center_catalog/0/cat_frame", centre ? "icrs" : "altaz");
-    rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_lon", centre ? centre->ra_rad : 0);
-    rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_lat",
-                   centre ? centre->dec_rad : M_PI / 2);
-    if (centre)
-        rv_h5_put_real(h5, "Header/phase_center_catalog/0/cat_epoch", 2000);
-    put_constant(h5, "Header/phase_center_id_array", H5T_NATIVE_INT32, n_rows, &(int32_t){0});
+    dataset_name name;
+    snprintf(name.text, sizeof name.text, "Header/phase_center_catalog/%d/cat_%s", source, item);
+    return name;
+}
+
+static void put_catalogue(rv_h5 *h5, const rv_output *output)
+{
+    rv_h5_put_integer(h5, "Header/Nphase", rv_output_n_sources(output));
+    for (int i = 0; i < rv_output_n_sources(output); i++) {
+        rv_target source = rv_output_source(output, i);
+        bool is_known = !isnan(source.direction.ra_rad);
+        rv_direction place = is_known ? source.direction : (rv_direction){0, M_PI / 2};
+        rv_h5_put_text(h5, catalogue_item(i, "name").text, source.name);
+        rv_h5_put_text(h5, catalogue_item(i, "type").text, is_known ? "sidereal" : "unprojected");
+        rv_h5_put_text(h5, catalogue_item(i, "frame").text, is_known ? "icrs" : "altaz");
+        rv_h5_put_real(h5, catalogue_item(i, "lon").text, place.ra_rad);
+        rv_h5_put_real(h5, catalogue_item(i, "lat").text, place.dec_rad);
+        if (is_known)
+            rv_h5_put_real(h5, catalogue_item(i, "epoch").text, 2000);
+    }
+}
+
+/* Scan n of `scan_number_array` is the nth of these. */
+static void put_scan_names(rv_h5 *h5, const rv_vlbi_axes *vlbi)
+{
+    const char **names = calloc((size_t)vlbi->n_scans, sizeof *names);
+    for (int s = 0; names && s < vlbi->n_scans; s++)
+        names[s] = vlbi->scans[s].name;
+    if (names)
+        rv_h5_put_texts(h5, "Header/scan_names", list_of(vlbi->n_scans), names,
+                        (size_t)vlbi->n_scans);
+    else
+        rv_h5_check(h5, -1);
+    free(names);
 }
 
 /* The exact time grid, which Julian dates are too coarse for. */
 static void put_keywords(rv_h5 *h5, const rv_output *output)
 {
     const rv_axes *axes = output->axes;
-    rv_instant start = rv_clock_instant(&axes->obs->clock, rv_axes_samples(axes, 0).first);
+    rv_instant start = rv_axes_start(axes, 0);
     rv_h5_put_integer(h5, "Header/extra_keywords/STARTGPS", start.gps_s);
     rv_h5_put_real(h5, "Header/extra_keywords/STARTFRC", start.fraction_s);
     rv_h5_put_integer(h5, "Header/extra_keywords/NSPECTRA", axes->n_spectra);
@@ -155,69 +201,81 @@ static void put_keywords(rv_h5 *h5, const rv_output *output)
     }
     if (axes->obs->id)
         rv_h5_put_integer(h5, "Header/extra_keywords/OBSID", axes->obs->id);
+    if (axes->vlbi && *axes->vlbi->experiment)
+        rv_h5_put_text(h5, "Header/extra_keywords/OBSCODE", axes->vlbi->experiment);
 }
 
-/* Each integration has the same antennas. */
-static bool fill_baselines(rv_uvh5_rows *rows)
+static int count_numbered(const rv_axes *axes)
 {
-    const rv_axes *axes = rows->output->axes;
-    size_t count = rows->n_baselines * (size_t)rows->output->tile_integrations, row = 0;
+    return axes->vlbi ? RV_UVH5_NUMBERS : 2;
+}
+
+size_t rv_uvh5_row_bytes(const rv_axes *axes)
+{
+    return (RV_UVH5_REALS + 3) * sizeof(double) + (size_t)count_numbered(axes) * sizeof(int32_t);
+}
+
+static bool allocate_rows(rv_uvh5_rows *rows)
+{
+    size_t count = (size_t)rv_triangle(rows->output->axes->n_antennas) *
+                   (size_t)rows->output->tile_integrations;
     rows->reals[0] = calloc((RV_UVH5_REALS + 3) * count, sizeof(double));
-    rows->numbers[0] = calloc(2 * count, sizeof(int32_t));
+    rows->numbers[0] = calloc((size_t)rows->n_numbered * count, sizeof(int32_t));
     if (!rows->reals[0] || !rows->numbers[0])
         return false;
     for (size_t i = 1; i <= RV_UVH5_REALS; i++)
         rows->reals[i] = rows->reals[0] + i * count;
-    rows->numbers[1] = rows->numbers[0] + count;
-    while (row < count) {
-        for (int a = 0; a < axes->n_antennas; a++) {
-            for (int b = a; b < axes->n_antennas; b++, row++) {
-                rows->numbers[0][row] = rv_axes_antenna(axes, a)->number;
-                rows->numbers[1][row] = rv_axes_antenna(axes, b)->number;
-            }
-        }
-    }
+    for (int i = 1; i < rows->n_numbered; i++)
+        rows->numbers[i] = rows->numbers[i - 1] + count;
     return true;
 }
 
-static void begin_rows(rv_h5 *h5, rv_uvh5_rows *rows, int64_t n_rows)
+static void begin_rows(rv_h5 *h5, rv_uvh5_rows *rows, const rv_site *site)
 {
     static const char *const names[RV_UVH5_REALS] = {
         "Header/time_array", "Header/phase_center_app_ra", "Header/phase_center_app_dec",
         "Header/phase_center_frame_pa"};
+    static const char *const numbered[RV_UVH5_NUMBERS] = {
+        "Header/ant_1_array", "Header/ant_2_array", "Header/phase_center_id_array",
+        "Header/scan_number_array"};
+    const rv_axes *axes = rows->output->axes;
+    int64_t n_rows = rows->order->n_rows;
     rv_h5_shape list = list_of(n_rows), vectors = {2, {(hsize_t)n_rows, 3}};
     hid_t real = H5T_NATIVE_DOUBLE, whole = H5T_NATIVE_INT32;
-    rows->n_varying = rows->output->centre ? RV_UVH5_REALS : 2;
+    rows->n_varying = rows->output->centre || axes->vlbi ? RV_UVH5_REALS : 2;
     for (int i = 0; i < rows->n_varying; i++)
         rows->varying[i] = rv_h5_dataset(h5, names[i], real, list, NULL, NULL);
-    if (!rows->output->centre) {
-        put_constant(h5, names[2], real, n_rows, &rows->tracker.site.latitude_rad);
+    if (rows->n_varying < RV_UVH5_REALS) {
+        put_constant(h5, names[2], real, n_rows, &site->latitude_rad);
         put_constant(h5, names[3], real, n_rows, &(double){0});
     }
     rows->uvw = rv_h5_dataset(h5, "Header/uvw_array", real, vectors, NULL, NULL);
-    rows->antenna[0] = rv_h5_dataset(h5, "Header/ant_1_array", whole, list, NULL, NULL);
-    rows->antenna[1] = rv_h5_dataset(h5, "Header/ant_2_array", whole, list, NULL, NULL);
-    if (!fill_baselines(rows))
+    rows->n_numbered = count_numbered(axes);
+    for (int i = 0; i < rows->n_numbered; i++)
+        rows->numbered[i] = rv_h5_dataset(h5, numbered[i], whole, list, NULL, NULL);
+    if (axes->vlbi)
+        put_scan_names(h5, axes->vlbi);
+    else
+        put_constant(h5, numbered[2], whole, n_rows, &(int32_t){0});
+    if (!allocate_rows(rows))
         rv_h5_check(h5, -1);
 }
 
-void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output)
+void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output,
+                          const rv_row_order *order)
 {
-    static const int32_t polarisations[] = {-5, -6, -7, -8}; /* XX, YY, XY, YX */
     const rv_axes *axes = output->axes;
     const rv_obs *obs = axes->obs;
-    rv_site site = isnan(obs->site.height_m) ? (rv_site){0, 0, 0} : obs->site;
-    *rows = (rv_uvh5_rows){.output = output,
-                           .tracker = {.site = site, .dut1_s = obs->dut1_s},
-                           .n_baselines = (size_t)rv_triangle(axes->n_antennas)};
-    if (output->centre)
-        rows->tracker.source = *output->centre;
-    int64_t n_rows = (int64_t)rows->n_baselines * axes->n_integrations;
-    int n_products = obs->n_pols * obs->n_pols;
+    rv_site site = rv_array_site(axes);
+    rows->output = output;
+    rows->order = order;
+    rv_aspect_init(&rows->aspect, output);
+    int n_products = obs->n_pols * obs->n_pols, first = rv_array_first_product(axes);
 
     rv_h5_put_text(h5, "Header/version", "1.2");
     rv_h5_put_text(h5, "Header/vis_units", "uncalib");
-    rv_h5_put_text(h5, "Header/blt_order", "time, baseline");
+    if (!rv_scans_overlap(axes)) /* else the baselines of one time may be in any order */
+        rv_h5_put_text(h5, "Header/blt_order", "time, baseline");
     rv_h5_put_text(h5, "Header/telescope_name", obs->telescope);
     rv_h5_put_text(h5, "Header/instrument", obs->telescope);
     rv_h5_put_text(h5, "Header/telescope_frame", "itrs");
@@ -226,62 +284,66 @@ void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output
     rv_h5_put_real(h5, "Header/altitude", site.height_m);
     if (!isnan(obs->dut1_s))
         rv_h5_put_real(h5, "Header/dut1", obs->dut1_s);
-    rv_h5_put_integer(h5, "Header/Nbls", (int64_t)rows->n_baselines);
-    rv_h5_put_integer(h5, "Header/Nblts", n_rows);
-    rv_h5_put_integer(h5, "Header/Ntimes", count_times(axes));
+    put_counts(h5, order);
     rv_h5_put_integer(h5, "Header/Npols", n_products);
     rv_h5_put(h5, "Header/polarization_array", H5T_NATIVE_INT32, list_of(n_products),
-              polarisations);
-    put_constant(h5, "Header/integration_time", H5T_NATIVE_DOUBLE, n_rows,
+              (int32_t[]){first, first - 1, first - 2, first - 3});
+    put_constant(h5, "Header/integration_time", H5T_NATIVE_DOUBLE, order->n_rows,
                  &(double){rv_axes_integration_s(axes)});
     put_antennas(h5, axes, &site);
     put_frequencies(h5, axes);
-    put_catalogue(h5, n_rows, output->centre);
+    put_catalogue(h5, output);
     put_keywords(h5, output);
-    begin_rows(h5, rows, n_rows);
+    begin_rows(h5, rows, &site);
 }
 
-/* Fills the rows of one integration, from `row`. */
-static void fill_rows(rv_uvh5_rows *rows, int64_t integration, size_t row)
+/* Fills the rows of one integration, from `first`. Gives the row after them. */
+static size_t fill_rows(rv_uvh5_rows *rows, int64_t integration, size_t first)
 {
     const rv_axes *axes = rows->output->axes;
-    rv_instant t = rv_axes_middle(axes, integration);
-    rv_frame frame = {.axes = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
-    if (rows->output->centre)
-        frame = rv_track(&rows->tracker, t);
-    else
-        frame.apparent_ra_rad = rv_sidereal_rad(&rows->tracker.site, t, axes->obs->dut1_s);
-    double values[RV_UVH5_REALS] = {julian_date(axes, integration), frame.apparent_ra_rad,
-                                    frame.apparent_dec_rad, frame.position_angle_rad};
-    for (int i = 0; i < rows->n_varying; i++)
-        for (size_t baseline = 0; baseline < rows->n_baselines; baseline++)
-            rows->reals[i][row + baseline] = values[i];
-
-    double places[RV_MAX_INPUTS][3], *uvw = rows->reals[RV_UVH5_REALS] + 3 * row;
+    const bool *present = rv_row_order_present(rows->order, integration);
+    const rv_aspect *aspect = &rows->aspect;
+    rv_aspect_move(&rows->aspect, integration);
+    size_t end = first;
     for (int a = 0; a < axes->n_antennas; a++) {
-        double enu_m[3];
-        position_of(axes, a, enu_m);
-        rv_frame_uvw(&frame, enu_m, places[a]);
+        for (int b = a; b < axes->n_antennas; b++) {
+            if (!rv_has_baseline(present, a, b))
+                continue;
+            for (size_t i = 0; i < 3; i++)
+                rows->reals[RV_UVH5_REALS][3 * end + i] =
+                    aspect->places_m[b][i] - aspect->places_m[a][i];
+            rows->numbers[0][end] = axes->obs->antennas[axes->antennas[a]].number;
+            rows->numbers[1][end++] = axes->obs->antennas[axes->antennas[b]].number;
+        }
     }
-    for (int a = 0; a < axes->n_antennas; a++)
-        for (int b = a; b < axes->n_antennas; b++)
-            for (int i = 0; i < 3; i++)
-                *uvw++ = places[b][i] - places[a][i];
+    double values[RV_UVH5_REALS] = {aspect->jd[0] + aspect->jd[1], aspect->frame.apparent_ra_rad,
+                                    aspect->frame.apparent_dec_rad,
+                                    aspect->frame.position_angle_rad};
+    for (int i = 0; i < rows->n_varying; i++)
+        for (size_t row = first; row < end; row++)
+            rows->reals[i][row] = values[i];
+    for (size_t row = first; axes->vlbi && row < end; row++) {
+        rows->numbers[2][row] = aspect->source;
+        rows->numbers[3][row] =
+            (int32_t)(rv_axes_scan_of(axes, integration) - axes->vlbi->scans) + 1;
+    }
+    return end;
 }
 
 void rv_uvh5_write_rows(rv_h5 *h5, rv_uvh5_rows *rows, int64_t first_integration,
                         int n_integrations)
 {
-    hsize_t first = (hsize_t)first_integration * rows->n_baselines;
-    rv_h5_shape list = list_of(n_integrations * (int64_t)rows->n_baselines);
+    hsize_t first = (hsize_t)rv_row_order_first(rows->order, first_integration);
+    size_t count = 0;
     for (int i = 0; i < n_integrations; i++)
-        fill_rows(rows, first_integration + i, (size_t)i * rows->n_baselines);
+        count = fill_rows(rows, first_integration + i, count);
+    rv_h5_shape list = {1, {count}};
     for (int i = 0; i < rows->n_varying; i++)
         rv_h5_write_rows(h5, rows->varying[i], H5T_NATIVE_DOUBLE, first, list, rows->reals[i]);
-    for (int i = 0; i < 2; i++)
-        rv_h5_write_rows(h5, rows->antenna[i], H5T_NATIVE_INT32, first, list, rows->numbers[i]);
-    rv_h5_write_rows(h5, rows->uvw, H5T_NATIVE_DOUBLE, first,
-                     (rv_h5_shape){2, {list.lengths[0], 3}}, rows->reals[RV_UVH5_REALS]);
+    for (int i = 0; i < rows->n_numbered; i++)
+        rv_h5_write_rows(h5, rows->numbered[i], H5T_NATIVE_INT32, first, list, rows->numbers[i]);
+    rv_h5_write_rows(h5, rows->uvw, H5T_NATIVE_DOUBLE, first, (rv_h5_shape){2, {count, 3}},
+                     rows->reals[RV_UVH5_REALS]);
 }
 
 void rv_uvh5_end_header(rv_h5 *h5, const rv_output *output, const rv_tally *tally)
@@ -291,7 +353,7 @@ void rv_uvh5_end_header(rv_h5 *h5, const rv_output *output, const rv_tally *tall
     char *json = json_dumps(record, JSON_ENSURE_ASCII);
     char *history = rv_format(
         "Correlated by revis " RV_VERSION ". The data are %s and %s.%s%s\n%s\n",
-        output->centre ? "phased" : "unphased",
+        output->centre || output->axes->vlbi ? "phased" : "unphased",
         json_array_size(json_object_get(record, "corrections")) ? "corrected as listed"
                                                                 : "uncorrected",
         output->raw ? " They are raw sums." : "",

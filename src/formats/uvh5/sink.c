@@ -1,6 +1,9 @@
 /* A tile is one chunk of each dataset in /Data, so it goes to the file as it is. Chunks of flags
  * and weights that would hold only the fill value are never written, and those that are likely to
- * repeat are compressed once and stored that way. */
+ * repeat are compressed once and stored that way.
+ *
+ * VLBI scans that overlap would so give a baseline two rows at one time. Then only the stations of
+ * a scan have rows in it, and these are written one by one. */
 #include "formats/uvh5/header.h"
 #include "formats/uvh5/uvh5.h"
 
@@ -24,11 +27,12 @@ typedef struct {
     rv_sink base;
     rv_outfile *file;
     size_t tile_values, value_bytes;
+    rv_row_order order;
 
     pthread_mutex_t lock; /* of all that follows */
     rv_h5 h5;
     rv_uvh5_rows rows;
-    hid_t values;
+    hid_t values, pair, boolean;
     pattern flags, weights;
     bool *last_flags; /* the rv_tile's that `flags` holds, if `has_last_flags` */
     bool has_last_flags;
@@ -50,26 +54,31 @@ static void create_data(uvh5_sink *sink)
     rv_h5 *h5 = &sink->h5;
     hsize_t n_rows = (hsize_t)sink->base.layout.n_rows;
     rv_h5_shape shape = {3,
-                         {n_rows * (hsize_t)axes->n_integrations,
+                         {(hsize_t)sink->order.n_rows,
                           (hsize_t)axes->n_bands * (hsize_t)axes->n_chans,
                           (hsize_t)sink->base.layout.row_products}};
     hsize_t chunk[] = {n_rows * (hsize_t)output->tile_integrations, (hsize_t)output->tile_chans,
                        shape.lengths[2]};
 
     hid_t real = output->is_double ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT;
-    hid_t pair = rv_h5_check(h5, H5Tcreate(H5T_COMPOUND, sink->value_bytes));
+    hid_t pair = sink->pair = rv_h5_check(h5, H5Tcreate(H5T_COMPOUND, sink->value_bytes));
     rv_h5_check(h5, H5Tinsert(pair, "r", 0, real));
     rv_h5_check(h5, H5Tinsert(pair, "i", sink->value_bytes / 2, real));
-    hid_t boolean = rv_h5_check(h5, H5Tenum_create(H5T_NATIVE_INT8));
+    hid_t boolean = sink->boolean = rv_h5_check(h5, H5Tenum_create(H5T_NATIVE_INT8));
     rv_h5_check(h5, H5Tenum_insert(boolean, "FALSE", &(int8_t){0}));
     rv_h5_check(h5, H5Tenum_insert(boolean, "TRUE", &(int8_t){1}));
 
+    if (sink->order.kind != RV_ALL_BASELINES) {
+        sink->values = rv_h5_dataset(h5, "Data/visdata", pair, shape, NULL, NULL);
+        sink->flags.dataset = rv_h5_dataset(h5, "Data/flags", boolean, shape, NULL, NULL);
+        sink->weights.dataset =
+            rv_h5_dataset(h5, "Data/nsamples", H5T_NATIVE_FLOAT, shape, NULL, NULL);
+        return;
+    }
     sink->values = rv_h5_dataset(h5, "Data/visdata", pair, shape, chunk, NULL);
     sink->flags.dataset = rv_h5_deflated(h5, "Data/flags", boolean, shape, chunk, &(int8_t){0});
     sink->weights.dataset =
         rv_h5_deflated(h5, "Data/nsamples", H5T_NATIVE_FLOAT, shape, chunk, &(float){1});
-    H5Tclose(pair);
-    H5Tclose(boolean);
 }
 
 static bool init_pattern(pattern *p, size_t bytes)
@@ -93,7 +102,7 @@ static rv_status uvh5_open(rv_sink *base, rv_error *err)
     RV_TRY(rv_outfile_open(&sink->file, output->path, output->overwrite, err));
     RV_TRY(rv_outfile_check_space(output->path, base->bytes, err));
     rv_h5_create(&sink->h5, sink->file->partial_path);
-    rv_uvh5_begin_header(&sink->h5, &sink->rows, output);
+    rv_uvh5_begin_header(&sink->h5, &sink->rows, output, &sink->order);
     create_data(sink);
     return outcome(sink, err);
 }
@@ -102,7 +111,7 @@ static rv_status uvh5_open(rv_sink *base, rv_error *err)
 static void write_chunk(uvh5_sink *sink, hid_t dataset, const rv_tile *tile, const void *bytes,
                         size_t size, uint32_t skipped)
 {
-    hsize_t corner[] = {(hsize_t)tile->first_integration * (hsize_t)sink->base.layout.n_rows,
+    hsize_t corner[] = {(hsize_t)rv_row_order_first(&sink->order, tile->first_integration),
                         (hsize_t)tile->first_chan, 0};
     if (!sink->h5.failed)
         rv_h5_check(&sink->h5, H5Dwrite_chunk(dataset, H5P_DEFAULT, skipped, corner, size, bytes));
@@ -185,14 +194,45 @@ static void write_flags(uvh5_sink *sink, const rv_tile *tile)
     write_pattern(sink, &sink->flags, tile, repeats, repeats || is_first);
 }
 
+static void write_present_rows(uvh5_sink *sink, const rv_tile *tile)
+{
+    const rv_output *output = sink->base.output;
+    const bool *present = rv_row_order_present(&sink->order, tile->first_integration);
+    rv_h5_shape row = {3,
+                       {1, (hsize_t)output->tile_chans, (hsize_t)sink->base.layout.row_products}};
+    hsize_t corner[] = {(hsize_t)rv_row_order_first(&sink->order, tile->first_integration),
+                        (hsize_t)tile->first_chan, 0};
+    size_t n = row.lengths[1] * row.lengths[2], at = 0;
+    int8_t *flags = sink->flags.plain;
+    for (int a = 0; a < output->axes->n_antennas; a++) {
+        for (int b = a; b < output->axes->n_antennas; b++, at += n) {
+            if (!rv_has_baseline(present, a, b) || sink->h5.failed)
+                continue;
+            for (size_t i = 0; i < n; i++)
+                flags[i] = (int8_t)(tile->weights[at + i] == 0);
+            rv_h5_write_block(&sink->h5, sink->values, sink->pair, corner, row,
+                              (char *)tile->values + at * sink->value_bytes);
+            rv_h5_write_block(&sink->h5, sink->weights.dataset, H5T_NATIVE_FLOAT, corner, row,
+                              tile->weights + at);
+            rv_h5_write_block(&sink->h5, sink->flags.dataset, sink->boolean, corner, row, flags);
+            corner[0]++;
+        }
+    }
+}
+
 static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
 {
     uvh5_sink *sink = (uvh5_sink *)base;
     pthread_mutex_lock(&sink->lock);
     rv_h5_check(&sink->h5, 0); /* silences the library in this thread */
-    write_chunk(sink, sink->values, tile, tile->values, sink->tile_values * sink->value_bytes, 0);
-    write_weights(sink, tile);
-    write_flags(sink, tile);
+    if (sink->order.kind == RV_ALL_BASELINES) {
+        write_chunk(sink, sink->values, tile, tile->values, sink->tile_values * sink->value_bytes,
+                    0);
+        write_weights(sink, tile);
+        write_flags(sink, tile);
+    } else {
+        write_present_rows(sink, tile);
+    }
     if (tile->first_chan == 0 && !sink->h5.failed)
         rv_uvh5_write_rows(&sink->h5, &sink->rows, tile->first_integration, tile->n_integrations);
     rv_status st = outcome(sink, err);
@@ -204,6 +244,8 @@ static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
 static rv_status uvh5_commit(rv_sink *base, const rv_tally *tally, rv_error *err)
 {
     uvh5_sink *sink = (uvh5_sink *)base;
+    H5Tclose(sink->pair);
+    H5Tclose(sink->boolean);
     rv_uvh5_end_header(&sink->h5, base->output, tally);
     rv_h5_check(&sink->h5, H5Fflush(sink->h5.file, H5F_SCOPE_LOCAL));
     rv_h5_close(&sink->h5);
@@ -218,6 +260,7 @@ static void uvh5_free(rv_sink *base)
         rv_h5_close(&sink->h5);
     rv_outfile_free(sink->file);
     rv_uvh5_rows_free(&sink->rows);
+    rv_row_order_free(&sink->order);
     pthread_mutex_destroy(&sink->lock);
     free(sink->last_flags);
     free(sink->flags.plain);
@@ -241,17 +284,24 @@ static rv_status uvh5_plan(rv_sink **out, const rv_output *output, rv_notes *not
 
     const rv_axes *axes = output->axes;
     const rv_layout *layout = &sink->base.layout;
+    bool overlap = rv_scans_overlap(axes);
+    RV_TRY(rv_row_order_init(&sink->order, axes, overlap ? RV_PRESENT_BASELINES : RV_ALL_BASELINES,
+                             err));
+    double row_bytes = (double)rv_uvh5_row_bytes(axes);
     sink->value_bytes = rv_layout_value_bytes(layout);
     sink->tile_values = rv_tile_values(output, layout);
-    sink->base.memory_bytes =
-        (output->raw ? 1.0 : 6.0) * (double)sink->tile_values +
-        (double)RV_UVH5_ROW_BYTES * layout->n_rows * output->tile_integrations;
+    sink->base.memory_bytes = (output->raw && !axes->vlbi ? 1.0 : 6.0) * (double)sink->tile_values +
+                              row_bytes * layout->n_rows * output->tile_integrations;
     double row_values = (double)axes->n_bands * axes->n_chans * layout->row_products;
     /* The last chunk takes its whole size, however few integrations it holds. */
     double n_stored = (double)rv_ceil_div(axes->n_integrations, output->tile_integrations) *
                       output->tile_integrations;
-    sink->base.bytes = layout->n_rows * ((double)axes->n_integrations * RV_UVH5_ROW_BYTES +
+    sink->base.bytes = layout->n_rows * ((double)axes->n_integrations * row_bytes +
                                          n_stored * row_values * (double)sink->value_bytes);
+    if (axes->vlbi) /* with a weight and perhaps a flag for each value */
+        sink->base.bytes =
+            (double)sink->order.n_rows *
+            (row_bytes + row_values * (double)(sink->value_bytes + sizeof(float) + overlap));
 
     if (rv_axes_integration_s(axes) < RV_UVH5_SHORTEST_DISTINCT_S && axes->n_integrations > 1)
         rv_note(notes, RV_WARNING,
