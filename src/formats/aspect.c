@@ -5,6 +5,7 @@
 #include <erfa.h>
 #include <erfam.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* By AIPS's number. */
@@ -83,9 +84,22 @@ int rv_array_first_product(const rv_axes *axes)
     return (is_circular(feed) ? -1 : -5) - (feed == 'L' || feed == 'Y');
 }
 
+rv_day rv_reference_day(const rv_axes *axes)
+{
+    rv_day d;
+    double jd[2], fraction;
+    rv_instant_utc_jd(rv_axes_middle(axes, 0), jd);
+    eraJd2cal(jd[0], jd[1], &d.year, &d.month, &d.day, &fraction);
+    eraCal2jd(d.year, d.month, d.day, &jd[0], &jd[1]);
+    d.midnight_jd = jd[0] + jd[1];
+    snprintf(d.text, sizeof d.text, "%04d-%02d-%02d", d.year, d.month, d.day);
+    return d;
+}
+
 void rv_aspect_init(rv_aspect *aspect, const rv_output *output)
 {
     aspect->output = output;
+    aspect->midnight_jd = rv_reference_day(output->axes).midnight_jd;
     aspect->integration = aspect->source = -1;
 }
 
@@ -129,6 +143,7 @@ void rv_aspect_move(rv_aspect *aspect, int64_t integration)
 
     rv_instant t = rv_axes_middle(axes, integration);
     rv_instant_utc_jd(t, aspect->jd);
+    aspect->days = aspect->jd[0] - aspect->midnight_jd + aspect->jd[1];
     bool is_projected = !isnan(tracker->source.ra_rad);
     if (is_projected)
         aspect->frame = rv_track(tracker, t);

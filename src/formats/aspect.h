@@ -34,13 +34,24 @@ rv_feed rv_array_feed(const rv_axes *axes, int antenna, int pol);
 /* AIPS's code for the first product. The others of "xx yy xy yx" count down from it. */
 int rv_array_first_product(const rv_axes *axes);
 
+/* The UTC day of the first integration's middle. */
+typedef struct {
+    int year, month, day;
+    double midnight_jd;
+    char text[40];
+} rv_day;
+
+rv_day rv_reference_day(const rv_axes *axes);
+
 /* Each thread needs its own. */
 typedef struct {
     const rv_output *output;
+    double midnight_jd; /* that begins the reference day */
     rv_tracker tracker;
     int64_t integration; /* of what follows */
     int source;
     double jd[2];   /* UTC, of the middle */
+    double days;    /* from `midnight_jd` to then */
     rv_frame frame; /* east, north and up for a source without a direction */
 
     /* Each antenna's place along u, v and w. Only differences have a meaning. */

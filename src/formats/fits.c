@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/infile.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #include <malloc.h>
@@ -137,6 +138,79 @@ void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const c
     fits_update_key_longstr(fits->file, key, value, comment, &fits->status);
 }
 
+void rv_fits_set_short_text(rv_fits *fits, const char *key, const char *value)
+{
+    char *printable = rv_printable(value);
+    if (printable)
+        fits_update_key_str(fits->file, key, printable, NULL, &fits->status);
+    else
+        fits->status = MEMORY_ALLOCATION;
+    free(printable);
+}
+
+rv_label rv_fits_key(const char *root, int index)
+{
+    rv_label key;
+    snprintf(key.text, sizeof key.text, "%s%d", root, index);
+    return key;
+}
+
+void rv_fits_add_table(rv_fits *fits, const char *name, const rv_fits_column *columns,
+                       int n_columns)
+{
+    char *names[RV_FITS_MAX_COLUMNS], *forms[RV_FITS_MAX_COLUMNS], *units[RV_FITS_MAX_COLUMNS];
+    rv_label labels[RV_FITS_MAX_COLUMNS];
+    assert(n_columns <= RV_FITS_MAX_COLUMNS);
+    for (int i = 0; i < n_columns; i++) {
+        snprintf(labels[i].text, sizeof labels[i].text, "%d%c", columns[i].repeat, columns[i].type);
+        names[i] = (char *)columns[i].name;
+        forms[i] = labels[i].text;
+        units[i] = (char *)columns[i].unit;
+    }
+    fits_create_tbl(fits->file, BINARY_TBL, 0, n_columns, names, forms, units, name, &fits->status);
+}
+
+static int find_column(rv_fits *fits, const char *name)
+{
+    int column = 0;
+    fits_get_colnum(fits->file, CASESEN, (char *)name, &column, &fits->status);
+    return column;
+}
+
+void rv_fits_put_numbers(rv_fits *fits, const char *column, int row, int first, int count,
+                         const double *values)
+{
+    fits_write_col_dbl(fits->file, find_column(fits, column), row + 1, first + 1, count,
+                       (double *)values, &fits->status);
+}
+
+void rv_fits_put_number(rv_fits *fits, const char *column, int row, double value)
+{
+    rv_fits_put_numbers(fits, column, row, 0, 1, &value);
+}
+
+void rv_fits_put_text(rv_fits *fits, const char *column, int row, const char *text)
+{
+    fits_write_col_str(fits->file, find_column(fits, column), row + 1, 1, 1,
+                       (char *[]){(char *)text}, &fits->status);
+}
+
+char *rv_fits_into_extensions(rv_fits *fits, size_t *size)
+{
+    rv_fits_finish(fits);
+    *size = fits->size - RV_FITS_BLOCK; /* cfitsio put an empty primary header first */
+    char *tables = fits->status ? NULL : malloc(*size);
+    if (tables)
+        memcpy(tables, (char *)fits->bytes + RV_FITS_BLOCK, *size);
+    rv_fits_free(fits);
+    return tables;
+}
+
+int64_t rv_fits_padded(int64_t bytes)
+{
+    return rv_ceil_div(bytes, RV_FITS_BLOCK) * RV_FITS_BLOCK;
+}
+
 void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally)
 {
     rv_fits_set_integer(fits, "NSAMPLES", (int64_t)tally->total, "input samples, in all bands");
@@ -175,7 +249,7 @@ char *rv_fits_header_bytes(rv_fits *fits, size_t *size)
     int n_cards;
     if (fits_hdr2str(fits->file, 0, NULL, 0, &cards, &n_cards, &fits->status) == 0) {
         size_t length = strlen(cards);
-        *size = (size_t)rv_ceil_div((int64_t)length, RV_FITS_BLOCK) * RV_FITS_BLOCK;
+        *size = (size_t)rv_fits_padded((int64_t)length);
         padded = malloc(*size);
         if (padded)
             memset(mempcpy(padded, cards, length), ' ', *size - length);

@@ -40,6 +40,38 @@ void rv_fits_set_integer(rv_fits *fits, const char *key, int64_t value, const ch
 void rv_fits_set_real(rv_fits *fits, const char *key, double value, const char *comment);
 void rv_fits_set_text(rv_fits *fits, const char *key, const char *value, const char *comment);
 
+/* Without the LONGSTRN convention, which AIPS does not know: the value is made printable and cut to
+ * one card. */
+void rv_fits_set_short_text(rv_fits *fits, const char *key, const char *value);
+
+/* Such as CTYPE3. */
+rv_label rv_fits_key(const char *root, int index);
+
+typedef struct {
+    const char *name;
+    int repeat;
+    char type; /* as in TFORM */
+    const char *unit;
+} rv_fits_column;
+
+enum { RV_FITS_MAX_COLUMNS = 32 };
+
+/* Appends a binary table without rows. */
+void rv_fits_add_table(rv_fits *fits, const char *name, const rv_fits_column *columns,
+                       int n_columns);
+
+/* These set cells of the current table, counting rows and a cell's elements from 0. */
+void rv_fits_put_numbers(rv_fits *fits, const char *column, int row, int first, int count,
+                         const double *values);
+void rv_fits_put_number(rv_fits *fits, const char *column, int row, double value);
+void rv_fits_put_text(rv_fits *fits, const char *column, int row, const char *text);
+
+/* Frees a file that only had tables added, and gives a new copy of those, or NULL. */
+char *rv_fits_into_extensions(rv_fits *fits, size_t *size);
+
+/* Up to whole blocks. */
+int64_t rv_fits_padded(int64_t bytes);
+
 /* Sets NSAMPLES, and NLOSTn for every cause. */
 void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally);
 

@@ -4,6 +4,7 @@
 #include "base/infile.h"
 #include "base/text.h"
 #include "formats/eda2/eda2.h"
+#include "formats/idi/idi.h"
 #include "formats/mwa/mwa.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
@@ -21,8 +22,9 @@
 static const rv_input_format *const input_formats[] = {
     &rv_mwax_input, &rv_mwa_input, &rv_eda2_input, &rv_spead_input, &rv_vdif_input};
 
-static const rv_output_format *const output_formats[] = {
-    &rv_uvh5_output, &rv_uvfits_output, &rv_mwax_fits_output, &rv_gpubox_output, &rv_xeng_format};
+static const rv_output_format *const output_formats[] = {&rv_uvh5_output,   &rv_uvfits_output,
+                                                         &rv_idi_output,    &rv_mwax_fits_output,
+                                                         &rv_gpubox_output, &rv_xeng_format};
 
 typedef struct {
     bool (*claims)(const char *path);
