@@ -49,6 +49,11 @@ char *rv_trim(char *text)
     return text;
 }
 
+bool rv_copy_name(char *name, size_t size, const char *text)
+{
+    return (size_t)snprintf(name, size, "%s", text) < size && *text;
+}
+
 bool rv_ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), tail = strlen(suffix);

@@ -19,6 +19,9 @@ void rv_append(char *buffer, size_t size, const char *format, ...) RV_PRINTF(3, 
 /* Cuts white space off both ends, in place. */
 char *rv_trim(char *text);
 
+/* Copies a name into `size` bytes. False if it is empty, or had to be cut. */
+bool rv_copy_name(char *name, size_t size, const char *text);
+
 /* Ignores letter case. */
 bool rv_ends_with(const char *text, const char *suffix);
 

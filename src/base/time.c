@@ -69,8 +69,7 @@ void rv_instant_utc_jd(rv_instant t, double jd[2])
               ((double)(tai_s % DAY_S) + t.fraction_s) / DAY_S, &jd[0], &jd[1]);
 }
 
-/* The UTC calendar time of a GPS second; tm_sec is 60 in a leap second. */
-static struct tm calendar(int64_t gps_s)
+struct tm rv_calendar(int64_t gps_s)
 {
     double jd[2];
     int year = 0, month = 0, day = 0, hmsf[4] = {0};
@@ -84,9 +83,33 @@ static struct tm calendar(int64_t gps_s)
                        .tm_sec = hmsf[2]};
 }
 
+rv_day_time rv_day_time_of(rv_instant t)
+{
+    struct tm utc = rv_calendar(t.gps_s);
+    double zero, mjd = 0;
+    eraCal2jd(utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, &zero, &mjd);
+    return (rv_day_time){(int)mjd,
+                         utc.tm_hour * 3600 + utc.tm_min * 60 + utc.tm_sec + t.fraction_s};
+}
+
+bool rv_instant_of_day_time(rv_day_time utc, rv_instant *t)
+{
+    int year, month, day;
+    double unused;
+    rv_instant midnight = {0};
+    if (eraJd2cal(MJD_ZERO, utc.mjd, &year, &month, &day, &unused) != 0 ||
+        !rv_gps_of_date(year, month, day, &midnight.gps_s))
+        return false;
+    double gps_s = (double)midnight.gps_s + utc.second;
+    if (!(gps_s > 0 && gps_s < LAST_GPS_S))
+        return false;
+    *t = rv_instant_plus(midnight, utc.second);
+    return true;
+}
+
 int64_t rv_unix_of_gps(int64_t gps_s)
 {
-    struct tm utc = calendar(gps_s);
+    struct tm utc = rv_calendar(gps_s);
     return timegm(&utc);
 }
 
@@ -106,7 +129,7 @@ bool rv_instant_of_unix(double unix_s, rv_instant *t)
 rv_label rv_instant_label(rv_instant t)
 {
     long nanoseconds = lround(t.fraction_s * 1e9);
-    struct tm utc = calendar(t.gps_s + nanoseconds / 1000000000);
+    struct tm utc = rv_calendar(t.gps_s + nanoseconds / 1000000000);
     rv_label label;
     size_t length = strftime(label.text, sizeof label.text, "%Y-%m-%dT%H:%M:%S", &utc);
     length += (size_t)snprintf(label.text + length, sizeof label.text - length, ".%09ld",
@@ -162,7 +185,8 @@ static bool parse_utc(const char *text, rv_instant *t)
                 !rv_gps_of_date(utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, &t->gps_s))
                 continue;
             t->gps_s += utc.tm_hour * 3600 + utc.tm_min * 60 + utc.tm_sec;
-            return calendar(t->gps_s).tm_sec == utc.tm_sec; /* a :60 must be a real leap second */
+            return rv_calendar(t->gps_s).tm_sec ==
+                   utc.tm_sec; /* a :60 must be a real leap second */
         }
     }
     return false;

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 typedef struct {
     int64_t gps_s;
@@ -43,6 +44,20 @@ static inline double rv_seconds_from(rv_instant from, rv_instant to)
 
 /* The GPS second at which a UTC day begins. False if there is no such day. */
 bool rv_gps_of_date(int year, int month, int day, int64_t *gps_s);
+
+/* A UTC day, as a Modified Julian Date, and a time in it. A leap second is number 86400. */
+typedef struct {
+    int mjd;
+    double second;
+} rv_day_time;
+
+rv_day_time rv_day_time_of(rv_instant t);
+
+/* False before 1980 or after 2295. The seconds may run on past the end of the day. */
+bool rv_instant_of_day_time(rv_day_time utc, rv_instant *t);
+
+/* The UTC calendar time of a GPS second; tm_sec is 60 in a leap second. */
+struct tm rv_calendar(int64_t gps_s);
 
 /* Unix time of a GPS second. A leap second repeats the second after it. */
 int64_t rv_unix_of_gps(int64_t gps_s);

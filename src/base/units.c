@@ -22,16 +22,19 @@ typedef struct {
 static const unit_row unit_rows[] = {
     {RV_SECONDS, false, 1e-15, "fs fsec femtosecond femtoseconds "},
     {RV_SECONDS, false, 1e-12, "ps psec picosecond picoseconds "},
+    {RV_SECONDS, false, 1e-12, "ps psec picosecond picoseconds "},
     {RV_SECONDS, true, 1e-9, "ns nsec nanosecond nanoseconds "},
     {RV_SECONDS, true, 1e-6, "us usec \xc2\xb5s \xce\xbcs microsecond microseconds "},
     {RV_SECONDS, true, 1e-3, "ms msec millisecond milliseconds "},
     {RV_SECONDS, true, 1, "s sec secs second seconds "},
     {RV_SECONDS, false, 60, "min m mins minute minutes "},
     {RV_SECONDS, false, 3600, "h hr hrs hour hours "},
+    {RV_SECONDS, false, 86400, "day days "},
+    {RV_SECONDS, false, 365.25 * 86400, "yr "},
     {RV_HERTZ, true, 1, "Hz hertz sps s/s "},
-    {RV_HERTZ, true, 1e3, "kHz kilohertz ksps ks/s "},
+    {RV_HERTZ, true, 1e3, "kHz kilohertz ksps ks/s ks/sec "},
     {RV_HERTZ, true, 1e6, "MHz megahertz msps ms/s ms/sec "},
-    {RV_HERTZ, true, 1e9, "GHz gigahertz gsps gs/s "},
+    {RV_HERTZ, true, 1e9, "GHz gigahertz gsps gs/s gs/sec "},
     {RV_BYTES, true, 1, "B byte bytes "},
     {RV_BYTES, false, 1e3, "kB "},
     {RV_BYTES, true, 0x1p10, "KiB k "}, /* bare letters are binary, as in Slurm */
@@ -46,13 +49,16 @@ static const unit_row unit_rows[] = {
     {RV_RADIANS, true, M_PI / 10800, "arcmin amin ' arcmins arcminute arcminutes "},
     {RV_RADIANS, true, M_PI / 180, "deg d \xc2\xb0 degree degrees "},
     {RV_RADIANS, false, 1, "rad radian radians "},
+    {RV_METRES, true, 1e-3, "mm "},
+    {RV_METRES, false, 1e-2, "cm "},
+    {RV_METRES, true, 1, "m metre metres meter meters "},
+    {RV_METRES, true, 1e3, "km "},
 };
 
 static const char *const examples[] = {
-    [RV_SECONDS] = "50ms, 2s or 1.5h",
-    [RV_HERTZ] = "40kHz or 32MHz",
-    [RV_BYTES] = "512MiB or 2GiB",
-    [RV_RADIANS] = "30arcsec, 1arcmin or 0.5deg",
+    [RV_SECONDS] = "50ms, 2s or 1.5h", [RV_HERTZ] = "40kHz or 32MHz",
+    [RV_BYTES] = "512MiB or 2GiB",     [RV_RADIANS] = "30arcsec, 1arcmin or 0.5deg",
+    [RV_METRES] = "2.1m or 14mm",
 };
 
 static const char *skip_space(const char *text)
@@ -92,6 +98,41 @@ rv_status rv_parse_quantity(const char *what, const char *text, rv_unit unit, do
     }
     return rv_fail(err, RV_USAGE, "%s '%s': expected a positive number with its unit, such as %s.",
                    what, text, examples[unit]);
+}
+
+bool rv_parse_real(const char *text, double *value)
+{
+    char *end;
+    *value = strtod(text, &end);
+    return end != text && !*skip_space(end) && isfinite(*value);
+}
+
+bool rv_parse_signed(const char *text, rv_unit unit, const char *implied, double *value)
+{
+    char *end, size[96];
+    rv_error unused;
+    double number = strtod(text, &end);
+    const char *word = implied && !*skip_space(end) ? implied : end;
+    if (end == text || snprintf(size, sizeof size, "%.17g %s", fabs(number), word) >= 96 ||
+        rv_parse_quantity("", size, unit, value, &unused) != RV_OK)
+        return false;
+    *value = copysign(unit == RV_HERTZ ? round(*value * 1e3) / 1e3 : *value, number);
+    return isfinite(*value);
+}
+
+bool rv_parse_drift(const char *text, rv_unit unit, double *per_s)
+{
+    char change[96];
+    double period_s;
+    const char *slash = strchr(text, '/');
+    if (!slash)
+        return rv_parse_real(text, per_s);
+    if (snprintf(change, sizeof change, "%.*s", (int)(slash - text), text) >= 96 ||
+        !rv_parse_signed(change, unit, NULL, per_s) ||
+        !rv_parse_signed("1", RV_SECONDS, slash + 1, &period_s))
+        return false;
+    *per_s /= period_s;
+    return isfinite(*per_s);
 }
 
 rv_status rv_parse_integer(const char *what, const char *text, int64_t low, int64_t high,

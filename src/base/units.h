@@ -7,12 +7,22 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum { RV_SECONDS, RV_HERTZ, RV_BYTES, RV_RADIANS } rv_unit;
+typedef enum { RV_SECONDS, RV_HERTZ, RV_BYTES, RV_RADIANS, RV_METRES } rv_unit;
 
 /* Parses a finite, non-negative number with a unit, such as "50ms" or "40 kHz", into the base
  * unit. Letter case is ignored. `what` names the option in the message. */
 rv_status rv_parse_quantity(const char *what, const char *text, rv_unit unit, double *value,
                             rv_error *err);
+
+/* True if `text` is such a quantity of either sign. A bare number has the unit `implied`, unless
+ * that is NULL. Frequencies are rounded to a millihertz, so that whole ones are exact. */
+bool rv_parse_signed(const char *text, rv_unit unit, const char *implied, double *value);
+
+/* The same for a change with time, such as "0.01 m/yr". A bare number is base units a second. */
+bool rv_parse_drift(const char *text, rv_unit unit, double *per_s);
+
+/* True if `text` is one finite number, with nothing but white space around it. */
+bool rv_parse_real(const char *text, double *value);
 
 rv_status rv_parse_integer(const char *what, const char *text, int64_t low, int64_t high,
                            int64_t *value, rv_error *err);

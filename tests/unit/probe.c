@@ -4,7 +4,13 @@
  *       Writes a block's data to OUT and prints its losses. USED has a 0 or 1 for each antenna.
  *   probe solutions FILE OUT
  *       Writes the matrices to OUT and prints the rest.
+ *   probe vex|setup|calc|eop FILE
+ *       Prints the experiment, with the notes that reading it gave.
+ *   probe im FILE STATION SOURCE FIRST LAST
+ *       Prints the polynomials of a track between two UTC times.
  */
+#include "probe.h"
+
 #include "base/outfile.h"
 #include "formats/formats.h"
 #include "formats/solutions.h"
@@ -106,6 +112,10 @@ int main(int argc, char **argv)
         st = probe_block(argc - 2, argv + 2, &facts, &err);
     else if (argc == 4 && strcmp(argv[1], "solutions") == 0)
         st = probe_solutions(argv + 2, &facts, &err);
+    else if (argc == 3)
+        st = probe_experiment(argv[1], argv[2], &facts, &err);
+    else if (argc == 7 && strcmp(argv[1], "im") == 0)
+        st = probe_im(argv + 2, &facts, &err);
     else
         st = rv_fail(&err, RV_USAGE, "see tests/unit/probe.c for the arguments.");
     if (st == RV_OK)

@@ -6,7 +6,10 @@
 #include "obs/experiment.h"
 
 /* A fault in one scan or set-up becomes its `problem`, and is no failure. `path` must outlive the
- * experiment. Free that even on failure. */
+ * experiment. Free that even on failure.
+ *
+ * A scan with a problem may lack its start and stations, and have -1 as its target or mode. Only
+ * the set-ups that some scan uses are filled. */
 rv_status rv_vex_read(rv_experiment *experiment, const char *path, rv_notes *notes, rv_error *err);
 
 #endif

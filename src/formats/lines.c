@@ -1,0 +1,64 @@
+#include "formats/lines.h"
+
+#include "base/arith.h"
+#include "base/infile.h"
+#include "base/inputs.h"
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_LINE_BYTES = 1 << 16 };
+
+void rv_place_error(rv_place place, rv_error *err, const char *format, ...)
+{
+    char cause[sizeof err->text]; /* an argument may be `err->text` */
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cause, sizeof cause, format, args);
+    va_end(args);
+    rv_error_set(err, "%s, line %d: %s", place.path, place.line, cause);
+}
+
+rv_status rv_lines_open(rv_lines *lines, const char *path, int most_mib, rv_error *err)
+{
+    int fd;
+    *lines = (rv_lines){.place.path = path};
+    RV_TRY(rv_infile_open(path, &fd, &lines->file_bytes, err));
+    if (!(lines->file = fdopen(fd, "r")))
+        close(fd);
+    if (lines->file_bytes > most_mib * RV_MIB)
+        return rv_fail(err, RV_INPUT,
+                       "%s: larger than the %d MiB that such a file may be. Check that it is the "
+                       "right one, or split it.",
+                       path, most_mib);
+    lines->buffer = malloc(MAX_LINE_BYTES);
+    return lines->file && lines->buffer ? RV_OK : rv_out_of_memory(err);
+}
+
+bool rv_lines_next(rv_lines *lines)
+{
+    int length = lines->is_binary ? -1 : rv_read_line(lines->file, lines->buffer, MAX_LINE_BYTES);
+    if (length < 0)
+        return false;
+    lines->place.line++;
+    lines->is_binary = length == MAX_LINE_BYTES;
+    if (!lines->is_binary)
+        lines->text = rv_trim(lines->buffer);
+    return !lines->is_binary;
+}
+
+rv_status rv_lines_close(rv_lines *lines, rv_status st, rv_error *err)
+{
+    if (st == RV_OK && lines->is_binary)
+        st = rv_fail_at(lines->place, err,
+                        "longer than 64 KiB, or not text. Name a plain ASCII or UTF-8 file.");
+    else if (st == RV_OK && ferror(lines->file))
+        st = rv_fail(err, RV_IO, "%s: cannot read it: %m. Check the disk, then run again.",
+                     lines->place.path);
+    if (lines->file)
+        fclose(lines->file);
+    free(lines->buffer);
+    return st;
+}
