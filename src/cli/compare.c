@@ -165,10 +165,10 @@ rv_status cli_compare(const cli_call *call, rv_error *err)
         {"json", JSON, NULL, 0, "Print everything, as JSON", 1},
         {0}};
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
-    static const struct argp argp = {
-        options, parse, "A B",
-        "Compare two sets of visibilities, each UVH5, UVFITS or a capture of an X-engine's output.",
-        .children = children};
+    static const struct argp argp = {options, parse, "A B",
+                                     "Compare two sets of visibilities, each UVH5, UVFITS, "
+                                     "FITS-IDI or a capture of an X-engine's output.",
+                                     .children = children};
     arguments args = {0};
     cli_parse(&argp, call, &args);
 

@@ -46,10 +46,11 @@ static rv_status open_sides(comparison *c, const rv_compare_options *options, rv
         const char *path = options->paths[side];
         RV_TRY(rv_vis_open(&c->sides[side], path, err));
         if (!c->sides[side] && !rv_capture_claims(path))
-            return rv_fail(err, RV_INPUT,
-                           "%s: it is not UVH5, UVFITS or a capture. Give the output of 'revis "
-                           "correlate', or an X-engine's as pcap, pcapng or bare SPEAD packets.",
-                           path);
+            return rv_fail(
+                err, RV_INPUT,
+                "%s: it is not UVH5, UVFITS, FITS-IDI or a capture. Give the output of 'revis "
+                "correlate', or an X-engine's as pcap, pcapng or bare SPEAD packets.",
+                path);
     }
     rv_status st = c->sides[0] ? RV_OK : open_capture(c, 0, options, notes, err);
     if (c->sides[1] || (st != RV_OK && st != RV_USAGE))

@@ -6,6 +6,7 @@
 #include "base/units.h"
 
 #include <malloc.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -273,6 +274,55 @@ void rv_fits_finish(rv_fits *fits)
     fits_close_file(fits->file, &fits->status);
     fits->file = NULL;
     fits->size = RV_MIN(fits->size, (size_t)end);
+}
+
+rv_status rv_fits_read_cards(rv_fits_cards *cards, int fd, const char *path, int64_t offset,
+                             int64_t most, rv_error *err)
+{
+    *cards = (rv_fits_cards){0};
+    int64_t size = 0;
+    for (bool ended = false; !ended; size += RV_FITS_BLOCK) {
+        char block[RV_FITS_BLOCK];
+        if (size + RV_FITS_BLOCK > most)
+            return RV_OK;
+        RV_TRY(rv_infile_read(fd, path, block, sizeof block, offset + size, err));
+        for (const char *card = block; card < block + sizeof block; card += RV_FITS_CARD)
+            ended |= memcmp(card, "END     ", 8) == 0;
+    }
+    if (!(cards->text = calloc((size_t)size, 1)))
+        return rv_out_of_memory(err);
+    cards->size = (size_t)size;
+    return rv_infile_read(fd, path, cards->text, cards->size, offset, err);
+}
+
+void rv_fits_card_text(const rv_fits_cards *cards, const char *key, char out[FLEN_VALUE])
+{
+    char start[FLEN_CARD], card[FLEN_CARD] = "", value[FLEN_CARD] = "", comment[FLEN_CARD];
+    snprintf(start, sizeof start, "%-8.8s=", key);
+    for (size_t at = 0; !*card && at < cards->size; at += RV_FITS_CARD)
+        if (memcmp(cards->text + at, start, 9) == 0)
+            memcpy(card, cards->text + at, RV_FITS_CARD);
+    fits_parse_value(card, value, comment, &(int){0});
+    char *text = value + (*value == '\'');
+    text[strcspn(text, "'")] = '\0';
+    snprintf(out, FLEN_VALUE, "%s", rv_trim(text));
+}
+
+bool rv_fits_card_is(const rv_fits_cards *cards, const char *key, const char *value)
+{
+    char text[FLEN_VALUE];
+    rv_fits_card_text(cards, key, text);
+    return strcasecmp(text, value) == 0;
+}
+
+double rv_fits_card_number(const rv_fits_cards *cards, const char *key, double otherwise)
+{
+    char text[FLEN_VALUE], *end;
+    rv_fits_card_text(cards, key, text);
+    if ((end = strchr(text, 'D'))) /* Fortran's exponent */
+        *end = 'E';
+    double value = strtod(text, &end);
+    return end != text && !*end && isfinite(value) ? value : otherwise;
 }
 
 rv_status rv_fits_check(const rv_fits *fits, rv_status kind, const char *path, const char *action,

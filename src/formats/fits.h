@@ -6,9 +6,11 @@
 #include "base/error.h"
 #include "obs/sink.h"
 
+#include <endian.h>
 #include <fitsio.h>
 #include <jansson.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { RV_FITS_BLOCK = 2880, RV_FITS_CARD = 80 };
 
@@ -84,6 +86,40 @@ char *rv_fits_header_bytes(rv_fits *fits, size_t *size);
 
 /* Closes the file, leaving it in `bytes` and `size`. */
 void rv_fits_finish(rv_fits *fits);
+
+/* A header as it lies in a file, for one that is too large to be loaded. */
+typedef struct {
+    char *text;
+    size_t size;
+} rv_fits_cards;
+
+/* Reads the header at `offset` into new memory. `text` is NULL if it has no end in `most` bytes. */
+rv_status rv_fits_read_cards(rv_fits_cards *cards, int fd, const char *path, int64_t offset,
+                             int64_t most, rv_error *err);
+
+/* Without any quotes, or "" if there is no such key. */
+void rv_fits_card_text(const rv_fits_cards *cards, const char *key, char out[FLEN_VALUE]);
+bool rv_fits_card_is(const rv_fits_cards *cards, const char *key, const char *value);
+double rv_fits_card_number(const rv_fits_cards *cards, const char *key, double otherwise);
+
+/* A stored number of 4 or 8 bytes. */
+static inline double rv_fits_real_at(const uint8_t *bytes, int size)
+{
+    union {
+        uint32_t narrow_bits;
+        uint64_t wide_bits;
+        float narrow;
+        double wide;
+    } word;
+    if (size == sizeof word.narrow) {
+        memcpy(&word, bytes, sizeof word.narrow);
+        word.narrow_bits = be32toh(word.narrow_bits);
+        return word.narrow;
+    }
+    memcpy(&word, bytes, sizeof word.wide);
+    word.wide_bits = be64toh(word.wide_bits);
+    return word.wide;
+}
 
 /* Turns a set `status` into the error "PATH: cannot ACTION: cause." */
 rv_status rv_fits_check(const rv_fits *fits, rv_status kind, const char *path, const char *action,

@@ -34,6 +34,7 @@ typedef struct {
 
 static const vis_format vis_formats[] = {
     {rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open},
+    {rv_idi_claims, rv_idi_read_open, rv_idi_table_open}, /* which the next would claim */
     {rv_uvfits_claims, rv_uvfits_read_open, rv_uvfits_table_open},
 };
 
@@ -129,9 +130,10 @@ rv_status rv_table_open(rv_table **out, const char *path, rv_error *err)
     *out = NULL;
     RV_TRY(find_vis_format(&format, path, err));
     if (!format)
-        return rv_fail(err, RV_INPUT,
-                       "%s: it is neither UVH5 nor UVFITS. Give the output of 'revis correlate'.",
-                       path);
+        return rv_fail(
+            err, RV_INPUT,
+            "%s: it is neither UVH5, UVFITS nor FITS-IDI. Give the output of 'revis correlate'.",
+            path);
     return format->open_table(out, path, err);
 }
 
@@ -140,6 +142,11 @@ rv_status rv_table_copy_open(rv_table_copy **out, const rv_table *table, rv_outf
 {
     const rv_output_format *named;
     *out = NULL;
+    if (strcmp(table->format, rv_idi_output.name) == 0)
+        return rv_fail(
+            err, RV_USAGE,
+            "%s: a model cannot be written as a copy of FITS-IDI. Give a .uvh5 or .uvfits file.",
+            table->path);
     if (rv_output_format_find(&named, NULL, file->path, err) != RV_OK ||
         strcmp(named->name, table->format) != 0)
         return rv_fail(err, RV_USAGE,

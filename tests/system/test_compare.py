@@ -217,7 +217,7 @@ def test_refusals(revis, ours):
         ([ours, path, "--tolerance=-1"], 2, "--tolerance"),
         ([ours, path, "--xeng-layout=other"], 2, "skarab"),
         ([ours, path, "--xeng-antennas=5"], 2, "cannot hold 5 antennas"),
-        ([ours, "text"], 3, "not UVH5, UVFITS or a capture"),
+        ([ours, "text"], 3, "not UVH5, UVFITS, FITS-IDI or a capture"),
         ([ours, "cut.uvh5"], 3, "cut.uvh5"),
         ([ours, "empty.h5"], 3, "Data/visdata"),
         (["means.uvh5", path], 3, "--raw"),
