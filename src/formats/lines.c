@@ -7,6 +7,7 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { MAX_LINE_BYTES = 1 << 16 };
@@ -33,17 +34,27 @@ rv_status rv_lines_open(rv_lines *lines, const char *path, int most_mib, rv_erro
                        "%s: larger than the %d MiB that such a file may be. Check that it is the "
                        "right one, or split it.",
                        path, most_mib);
-    lines->buffer = malloc(MAX_LINE_BYTES);
+    lines->buffer = calloc(MAX_LINE_BYTES, 1);
     return lines->file && lines->buffer ? RV_OK : rv_out_of_memory(err);
 }
 
 bool rv_lines_next(rv_lines *lines)
 {
-    int length = lines->is_binary ? -1 : rv_read_line(lines->file, lines->buffer, MAX_LINE_BYTES);
+    if (lines->is_binary)
+        return false;
+    memset(lines->buffer, 0, (size_t)lines->length); /* so that a line that breaks off is ended */
+    int length = rv_read_line(lines->file, lines->buffer, MAX_LINE_BYTES);
     if (length < 0)
         return false;
     lines->place.line++;
+    lines->length = (int)strlen(lines->buffer);
     lines->is_binary = length == MAX_LINE_BYTES;
+    if (lines->is_binary && lines->comment && strchr(lines->buffer, lines->comment)) {
+        char rest[8];
+        while (rv_read_line(lines->file, rest, sizeof rest) == sizeof rest)
+            continue;
+        lines->is_binary = false;
+    }
     if (!lines->is_binary)
         lines->text = rv_trim(lines->buffer);
     return !lines->is_binary;

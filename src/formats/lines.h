@@ -21,9 +21,11 @@ typedef struct {
     rv_place place;
     char *text; /* the line, trimmed, which the caller may change */
     int64_t file_bytes;
+    char comment; /* if set, what follows it on a line need not be text */
 
     FILE *file;
     char *buffer;
+    int length;
     bool is_binary;
 } rv_lines;
 

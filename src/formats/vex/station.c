@@ -55,8 +55,7 @@ static rv_status read_site(rv_station *station, const rv_vex_view *site, double 
 static rv_mount nasmyth_mount(const rv_vex_view *antenna)
 {
     int n_all = 0, n_right = 0, n_left = 0;
-    RV_VEX_EACH(s, antenna, "nasmyth")
-    {
+    RV_VEX_EACH(s, antenna, "nasmyth") {
         n_all++;
         n_right += strcasecmp(rv_vex_field(s, 1), "right") == 0;
         n_left += strcasecmp(rv_vex_field(s, 1), "left") == 0;
@@ -98,8 +97,8 @@ static rv_status read_epoch(const rv_vex_statement *s, int field, rv_instant *t,
     return RV_OK;
 }
 
-static rv_status read_clock(rv_station_clock *clock, const rv_vex_statement *s, rv_notes *notes,
-                            rv_error *err)
+static rv_status read_clock(rv_station_clock *clock, const rv_vex_statement *s, double bare_rate,
+                            rv_notes *notes, rv_error *err)
 {
     *clock = (rv_station_clock){0};
     RV_TRY(read_epoch(s, 0, &clock->valid_from, err));
@@ -111,15 +110,46 @@ static rv_status read_clock(rv_station_clock *clock, const rv_vex_statement *s, 
     const char *rate = rv_vex_field(s, 3);
     if (*rate && (!rv_parse_drift(rate, RV_SECONDS, &clock->rate) || fabs(clock->rate) > 1e-3))
         return rv_vex_refuse(s, 3, "a rate such as 1e-13 or 1e-7 usec/sec", err);
-    if (!strchr(rate, '/') && fabs(clock->rate) > 1e-9)
-        rv_note(notes, RV_WARNING,
-                "%s, line %d: the clock rate %s has no unit, so it is taken as sec/sec, which is "
-                "large for a maser. Add usec/sec if that was meant.",
-                s->place.path, s->place.line, rate);
+    if (!strchr(rate, '/'))
+        clock->rate *= bare_rate;
     if (strtod(rv_vex_field(s, 4), NULL) != 0 || strtod(rv_vex_field(s, 5), NULL) != 0)
         rv_note(notes, RV_WARNING, "%s, line %d: clock terms beyond the rate are ignored.",
                 s->place.path, s->place.line);
     return RV_OK;
+}
+
+double rv_vex_bare_rate(const rv_vex *vex, rv_notes *notes)
+{
+    const double beyond_a_maser = 1e-9;
+    const rv_vex_statement *large = NULL;
+    int balance = 0;
+    bool is_for_jive = false;
+    for (const rv_vex_statement *s = vex->statements; s && s < vex->statements + vex->n_statements;
+         s++) {
+        double rate;
+        if (strcasecmp(s->name, "target_correlator") == 0)
+            is_for_jive = strcasecmp(rv_vex_field(s, 0), "JIVE") == 0;
+        if (strcasecmp(s->name, "clock_early") != 0 || !rv_parse_real(rv_vex_field(s, 3), &rate) ||
+            rate == 0)
+            continue;
+        balance += fabs(rate) > beyond_a_maser ? 1 : -1;
+        large = !large && fabs(rate) > beyond_a_maser ? s : large;
+    }
+    if (large && is_for_jive && balance > 0) {
+        rv_note(
+            notes, RV_WARNING,
+            "%s: clock rates without a unit are taken as usec/sec, as JIVE writes them. Add the "
+            "unit to be sure.",
+            large->place.path);
+        return 1e-6;
+    }
+    if (large)
+        rv_note(
+            notes, RV_WARNING,
+            "%s, line %d: a clock rate without a unit is taken as sec/sec, and this one is large "
+            "for a maser. Add usec/sec if that was meant.",
+            large->place.path, large->place.line);
+    return 1;
 }
 
 static int compare_clocks(const void *a, const void *b)
@@ -129,16 +159,16 @@ static int compare_clocks(const void *a, const void *b)
 }
 
 static rv_status read_clocks(rv_station *station, const rv_vex *vex, const rv_vex_def *def,
-                             rv_notes *notes, rv_error *err)
+                             double bare_rate, rv_notes *notes, rv_error *err)
 {
     rv_vex_view view;
-    RV_TRY(rv_vex_resolve(&view, vex, "$CLOCK", NULL, def, err));
+    if (rv_vex_resolve(&view, vex, "$CLOCK", NULL, def, err) != RV_OK) /* the user may give one */
+        rv_note(notes, RV_WARNING, "%s", err->text);
     if (view.n_defs == 0 && (view.defs[0] = rv_vex_find(vex, "$CLOCK", def->name)))
         view.n_defs = 1;
-    RV_VEX_EACH(s, &view, "clock_early")
-    {
+    RV_VEX_EACH(s, &view, "clock_early") {
         rv_station_clock clock;
-        RV_TRY(read_clock(&clock, s, notes, err));
+        RV_TRY(read_clock(&clock, s, bare_rate, notes, err));
         if (!rv_grow(&station->clocks, (size_t)station->n_clocks, sizeof clock))
             return rv_out_of_memory(err);
         station->clocks[station->n_clocks++] = clock;
@@ -149,7 +179,7 @@ static rv_status read_clocks(rv_station *station, const rv_vex *vex, const rv_ve
 }
 
 rv_status rv_vex_station(rv_station *station, const rv_vex *vex, const rv_vex_def *def, double mjd,
-                         rv_notes *notes, rv_error *err)
+                         double bare_rate, rv_notes *notes, rv_error *err)
 {
     rv_vex_view antenna, site;
     station->itrf_m[0] = station->itrf_m[1] = station->itrf_m[2] = NAN;
@@ -159,5 +189,5 @@ rv_status rv_vex_station(rv_station *station, const rv_vex *vex, const rv_vex_de
     RV_TRY(read_antenna(station, &antenna, err));
     if (site.n_defs > 0)
         RV_TRY(read_site(station, &site, mjd, err));
-    return read_clocks(station, vex, def, notes, err);
+    return read_clocks(station, vex, def, bare_rate, notes, err);
 }

@@ -61,7 +61,7 @@ static rv_status take_mark(scanner *sc, rv_error *err)
         sc->in_def = false;
     } else if (strncasecmp(text, "start_literal", strlen("start_literal")) == 0) {
         sc->in_literal = true;
-    } else if (strchr(text, ' ')) {
+    } else if (strchr(text, ' ') && strncasecmp(text, "end_literal", strlen("end_literal")) != 0) {
         return rv_fail_at(sc->s.place, err,
                           "'%.60s' is not a statement. Look for a missing ';', '=' or '*'.", text);
     }
@@ -166,6 +166,7 @@ rv_status rv_vex_parse(rv_vex *vex, const char *path, rv_error *err)
     rv_lines lines;
     scanner sc = {.vex = vex, .block = ""};
     rv_status st = rv_lines_open(&lines, path, MAX_FILE_MIB, err);
+    lines.comment = '*'; /* SCHED leaves zero bytes in some */
     if (st == RV_OK && !(vex->words = malloc((size_t)lines.file_bytes + 2)))
         st = rv_out_of_memory(err);
     if (st == RV_OK) {
@@ -263,8 +264,7 @@ rv_status rv_vex_resolve(rv_vex_view *view, const rv_vex *vex, const char *block
     *view = (rv_vex_view){.vex = vex};
     for (int i = 0; i < 3; i++) {
         rv_vex_view scope = {vex, {scopes[i]}, scopes[i] != NULL};
-        RV_VEX_EACH(ref, &scope, name)
-        {
+        RV_VEX_EACH(ref, &scope, name) {
             if (applies_to(ref, station->name))
                 RV_TRY(follow(view, ref, block, err));
         }

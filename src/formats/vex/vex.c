@@ -115,8 +115,7 @@ static rv_status read_attendance(const reader *r, const rv_vex_view *view, rv_sc
                                  rv_error *err)
 {
     bool is_listed[RV_MAX_VLBI_STATIONS] = {0};
-    RV_VEX_EACH(s, view, "station")
-    {
+    RV_VEX_EACH(s, view, "station") {
         const rv_vex_def *def;
         rv_attendance a;
         RV_TRY(look_up(r, s, "$STATION", &def, &a.station, err));
@@ -149,8 +148,7 @@ static rv_status choose_target(reader *r, const rv_vex_view *view, rv_scan *scan
     const rv_vex_def *def;
     int n_wanted = 0;
     RV_TRY(rv_vex_need(view, "source", &chosen, err));
-    RV_VEX_EACH(s, view, "source")
-    {
+    RV_VEX_EACH(s, view, "source") {
         if (strcmp(rv_vex_field(s, 2), "0") != 0 && n_wanted++ == 0)
             chosen = s;
     }
@@ -223,9 +221,10 @@ static rv_status read_stations(reader *r, rv_error *err)
     while (first < e->n_scans - 1 && e->scans[first].start.gps_s == 0)
         first++;
     rv_day_time utc = rv_day_time_of(e->scans[first].start);
+    double bare_rate = rv_vex_bare_rate(&r->vex, r->notes);
     for (int s = 0; s < e->n_stations; s++) {
         rv_status st = rv_vex_station(&e->stations[s], &r->vex, r->stations[s],
-                                      utc.mjd + utc.second / ERFA_DAYSEC, r->notes, err);
+                                      utc.mjd + utc.second / ERFA_DAYSEC, bare_rate, r->notes, err);
         RV_TRY(keep_problem(st, &r->station_problems[s], err));
     }
     return RV_OK;
