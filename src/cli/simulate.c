@@ -1,4 +1,5 @@
 #include "simulate/simulate.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "cli/options.h"
 #include "cli/print.h"
@@ -37,6 +38,16 @@ enum {
     SAMPLE_RATE,
     FRAME_CHANNELS,
     FREQUENCY,
+    VLBI,
+    BANDWIDTH,
+    SUBBANDS,
+    BAND_TYPE,
+    POLS,
+    SCANS,
+    OFFSET,
+    CLOCK,
+    PCAL,
+    TONE_DELAY,
     RECEIVER,
     NCHAN,
     CHANNELS,
@@ -73,7 +84,24 @@ static const struct argp_option option_table[] = {
     {"sample-rate", SAMPLE_RATE, "32MHz", 0, "Of each channel (default: 32 MHz)", 0},
     {"frame-channels", FRAME_CHANNELS, "N", 0, "Adjacent bands in each frame (default: 1)", 0},
     {"frequency", FREQUENCY, "150MHz", 0, "Lower edge of the first band (default: 150 MHz)", 0},
-    {NULL, 0, NULL, 0, "SPEAD:", 5},
+    {NULL, 0, NULL, 0,
+     "VDIF for VLBI. Each of these implies the first. CODE= sets one station, and may also come "
+     "before the value of --bits and --frame-channels:",
+     5},
+    {"vlbi", VLBI, NULL, 0, "Stations across the Earth, and a VEX file", 0},
+    {"bandwidth", BANDWIDTH, "4MHz", 0, "Of each band (default: 4 MHz)", 0},
+    {"subbands", SUBBANDS, "N", 0, "Adjacent bands from each --frequency, which may be repeated",
+     0},
+    {"band-type", BAND_TYPE, "[CODE=]TYPE", 0,
+     "upper (the default), lower, complex-upper, complex-lower, centred-upper or centred-lower", 0},
+    {"pols", POLS, "[CODE=]RL", 0, "RL (the default), XY, or one of those letters", 0},
+    {"scans", SCANS, "N", 0, "Which take the sources in turn (default: one for each)", 0},
+    {"offset", OFFSET, "EAST,NORTH", 0, "Of the sources from their scheduled places, as 5mas,-2mas",
+     0},
+    {"clock", CLOCK, "CODE=OFFSET[,RATE]", 0, "A clock error that the schedule does not know", 0},
+    {"pcal", PCAL, "1MHz", 0, "Add phase-cal tones this far apart", 0},
+    {"tone-delay", TONE_DELAY, "[CODE=]37ns", 0, "Default: another for each station", 0},
+    {NULL, 0, NULL, 0, "SPEAD:", 6},
     {"receiver", RECEIVER, "l|uhf|s0..s4", 0, "Default: l", 0},
     {"nchan", NCHAN, "N", 0, "Channels across the receiver's band (default: 4096)", 0},
     {"channels", CHANNELS, "N", 0, "Channels in each stream (default: 16)", 0},
@@ -119,6 +147,89 @@ static int packet_size(const char *text)
     return (int)bytes;
 }
 
+static double signed_quantity(const char *option, const char *text, rv_unit unit)
+{
+    rv_error err;
+    double value;
+    text += strspn(text, " ");
+    if (strcmp(text, "0") == 0)
+        return 0;
+    if (rv_parse_quantity(option, text + (*text == '-'), unit, &value, &err) != RV_OK)
+        cli_usage_error("%s", err.text);
+    return *text == '-' ? -value : value;
+}
+
+static void set_offset(rv_vlbi_choices *vlbi, char *text)
+{
+    char *comma = strchr(text, ',');
+    if (!comma)
+        cli_usage_error("--offset '%s': expected EAST,NORTH, such as 5mas,-2mas.", text);
+    *comma = '\0';
+    vlbi->offset_rad[0] = signed_quantity("--offset", text, RV_RADIANS);
+    vlbi->offset_rad[1] = signed_quantity("--offset", comma + 1, RV_RADIANS);
+    *comma = ',';
+    if (hypot(vlbi->offset_rad[0], vlbi->offset_rad[1]) > M_PI / 180)
+        cli_usage_error("--offset '%s': at most a degree. Move the source with --source.", text);
+}
+
+static double setting_value(rv_setting_kind kind, const char *text)
+{
+    switch (kind) {
+    case RV_SET_BITS: return cli_power_of_two("--bits", text, 8);
+    case RV_SET_FRAME_CHANS: return cli_power_of_two("--frame-channels", text, RV_MAX_CHANS);
+    case RV_SET_BAND_TYPE: return cli_choice("--band-type", text, rv_band_type_names);
+    case RV_SET_FEEDS: return cli_choice("--pols", text, rv_feed_names);
+    default: return signed_quantity("--tone-delay", text, RV_SECONDS);
+    }
+}
+
+/* Takes "[CODE=]VALUE", and gives the value. */
+static double add_setting(rv_vlbi_choices *vlbi, rv_setting_kind kind, const char *text)
+{
+    const char *equals = strchr(text, '=');
+    rv_setting setting = {.kind = kind, .value = setting_value(kind, equals ? equals + 1 : text)};
+    if (equals)
+        snprintf(setting.code, sizeof setting.code, "%.*s", (int)(equals - text), text);
+    if (!rv_grow(&vlbi->settings, vlbi->n_settings, sizeof setting))
+        cli_usage_error("out of memory.");
+    vlbi->settings[vlbi->n_settings++] = setting;
+    vlbi->is_wanted |= equals != NULL;
+    return setting.value;
+}
+
+static void add_tuning(rv_simulate_options *o, const char *text)
+{
+    if (o->vlbi.n_tunings == RV_MAX_TUNINGS)
+        cli_usage_error("--frequency: at most %d may be given.", RV_MAX_TUNINGS);
+    o->frequency_hz = cli_positive("--frequency", text, RV_HERTZ);
+    o->vlbi.tunings_hz[o->vlbi.n_tunings++] = o->frequency_hz;
+}
+
+static error_t parse_vlbi(int key, char *text, rv_vlbi_choices *vlbi)
+{
+    rv_error err;
+    switch (key) {
+    case VLBI: break;
+    case BANDWIDTH: vlbi->bandwidth_hz = cli_positive("--bandwidth", text, RV_HERTZ); break;
+    case SUBBANDS:
+        vlbi->n_subbands = (int)cli_integer("--subbands", text, 1, RV_MAX_SIMULATED_CHANNELS);
+        break;
+    case BAND_TYPE: add_setting(vlbi, RV_SET_BAND_TYPE, text); break;
+    case POLS: add_setting(vlbi, RV_SET_FEEDS, text); break;
+    case SCANS: vlbi->n_scans = (int)cli_integer("--scans", text, 1, RV_MAX_SIMULATED_SCANS); break;
+    case OFFSET: set_offset(vlbi, text); break;
+    case CLOCK:
+        if (rv_clocks_add(&vlbi->clocks, text, &err) != RV_OK)
+            cli_usage_error("%s", err.text);
+        break;
+    case PCAL: vlbi->tone_spacing_hz = cli_positive("--pcal", text, RV_HERTZ); break;
+    case TONE_DELAY: add_setting(vlbi, RV_SET_TONE_DELAY_S, text); break;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    vlbi->is_wanted = true;
+    return 0;
+}
+
 static void check_arguments(const arguments *args)
 {
     const rv_simulate_options *o = &args->options;
@@ -127,6 +238,8 @@ static void check_arguments(const arguments *args)
     if (simulators[args->kind] != rv_simulate_mwax &&
         (o->oversampled || o->track_delays || o->lost_fraction > 0))
         cli_usage_error("--oversampled, --track-delays and --drop are for mwax. Leave them out.");
+    if (simulators[args->kind] != rv_simulate_vdif && o->vlbi.is_wanted)
+        cli_usage_error("--vlbi, and the options that imply it, are for vdif. Leave them out.");
 }
 
 static error_t parse(int key, char *text, struct argp_state *state)
@@ -148,13 +261,13 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case TRACK_DELAYS: o->track_delays = true; break;
     case DROP: o->lost_fraction = cli_chance("--drop", text); break;
     case ANTENNAS: o->n_antennas = (int)cli_integer("--antennas", text, 1, RV_MAX_STATIONS); break;
-    case BITS: o->bits = cli_power_of_two("--bits", text, 8); break;
+    case BITS: o->bits = (int)add_setting(&o->vlbi, RV_SET_BITS, text); break;
     case SAMPLING: o->sampling = cli_sampling(text); break;
     case SAMPLE_RATE: o->sample_rate_hz = cli_positive("--sample-rate", text, RV_HERTZ); break;
     case FRAME_CHANNELS:
-        o->frame_chans = cli_power_of_two("--frame-channels", text, RV_MAX_CHANS);
+        o->frame_chans = (int)add_setting(&o->vlbi, RV_SET_FRAME_CHANS, text);
         break;
-    case FREQUENCY: o->frequency_hz = cli_positive("--frequency", text, RV_HERTZ); break;
+    case FREQUENCY: add_tuning(o, text); break;
     case RECEIVER: o->receiver = text; break;
     case NCHAN: o->total_chans = cli_power_of_two("--nchan", text, RV_MAX_CHANS); break;
     case CHANNELS: o->heap_chans = cli_power_of_two("--channels", text, RV_MAX_CHANS); break;
@@ -173,7 +286,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
         break;
     case ARGP_KEY_NO_ARGS: cli_usage_error("say what to simulate: mwa, mwax, vdif or spead.");
     case ARGP_KEY_SUCCESS: check_arguments(args); break;
-    default: return ARGP_ERR_UNKNOWN;
+    default: return parse_vlbi(key, text, &o->vlbi);
     }
     return 0;
 }
@@ -205,6 +318,14 @@ static void show_command(const char *directory, const json_t *truth)
     cli_say("to correlate it: %s -o sky.uvh5", line);
 }
 
+static void show_vlbi_command(const char *directory, const json_t *truth)
+{
+    char line[4 * PATH_MAX] = "revis correlate --vex";
+    append_path(line, sizeof line, directory, cli_string(truth, "vex"));
+    append_path(line, sizeof line, directory, "");
+    cli_say("to correlate it: %s -o sky.idifits", line);
+}
+
 rv_status cli_simulate(const cli_call *call, rv_error *err)
 {
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
@@ -228,7 +349,11 @@ rv_status cli_simulate(const cli_call *call, rv_error *err)
                     cli_number(source, "ra_deg"), cli_number(source, "dec_deg"));
         if (simulators[args.kind] == rv_simulate_spead)
             show_command(args.options.directory, truth);
+        if (args.options.vlbi.is_wanted)
+            show_vlbi_command(args.options.directory, truth);
     }
     json_decref(truth);
+    free(args.options.vlbi.settings);
+    free(args.options.vlbi.clocks.clocks);
     return st;
 }

@@ -17,7 +17,7 @@ enum { FIRST_CHANNEL = 109, N_CHANNELS = 24, TILES_PER_RECEIVER = 8, TRUTH_VERSI
  * readers that do not then agree about the sky. */
 static const int64_t DEFAULT_START_GPS_S = 1226757618;
 
-static const double ARRAY_RADIUS_M = 400, GOLDEN_ANGLE_RAD = 2.39996322972865332;
+static const double ARRAY_RADIUS_M = 400;
 
 /* The value below which a Gaussian of unit variance lies with probability `p`. */
 static double normal_quantile(double p)
@@ -43,7 +43,7 @@ static void fill_normal(float *table, int count)
 static rv_mwa_tile own_tile(int index, int n_tiles)
 {
     double radius_m = ARRAY_RADIUS_M * pow((index + 1.0) / n_tiles, 0.75);
-    double angle_rad = index * GOLDEN_ANGLE_RAD;
+    double angle_rad = index * RV_GOLDEN_ANGLE_RAD;
     int slot = n_tiles == RV_VCS_TILES ? (index * 37 + 5) % n_tiles : index;
     int number = 10 * (index / TILES_PER_RECEIVER + 1) + index % TILES_PER_RECEIVER + 1;
     /* Rounded as a metafits stores them. */
@@ -129,11 +129,10 @@ static rv_status set_sources(rv_scene *scene, rv_error *err)
     return RV_OK;
 }
 
-rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, rv_site site,
-                        int n_tiles, double duration_s, rv_error *err)
+rv_status rv_scene_init_bare(rv_scene *scene, const rv_simulate_options *options, double duration_s,
+                             rv_error *err)
 {
     *scene = (rv_scene){.options = options,
-                        .site = site,
                         .n_threads = options->n_threads ? options->n_threads : rv_host_cores(),
                         .paths = json_array()};
     if (duration_s > 86400)
@@ -141,7 +140,14 @@ rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, rv_
     fill_normal(scene->normal, RV_COUNT(scene->normal));
     if (options->metafits)
         RV_TRY(rv_metafits_read(&scene->array, options->metafits, err));
-    RV_TRY(set_start(scene, err));
+    return set_start(scene, err);
+}
+
+rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, rv_site site,
+                        int n_tiles, double duration_s, rv_error *err)
+{
+    RV_TRY(rv_scene_init_bare(scene, options, duration_s, err));
+    scene->site = site;
     if (!options->metafits)
         RV_TRY(make_array(scene, n_tiles, duration_s, err));
     return set_sources(scene, err);

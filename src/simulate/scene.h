@@ -7,6 +7,7 @@
 #include "simulate/simulate.h"
 
 enum { RV_NORMAL_BITS = 12 };
+#define RV_GOLDEN_ANGLE_RAD 2.39996322972865332
 
 typedef struct {
     const rv_simulate_options *options;
@@ -25,6 +26,10 @@ typedef struct {
 /* An array of our own has `n_tiles` and lasts `duration_s`. Free the scene even on failure. */
 rv_status rv_scene_init(rv_scene *scene, const rv_simulate_options *options, rv_site site,
                         int n_tiles, double duration_s, rv_error *err);
+
+/* The same without an array or sources. */
+rv_status rv_scene_init_bare(rv_scene *scene, const rv_simulate_options *options, double duration_s,
+                             rv_error *err);
 
 void rv_scene_free(rv_scene *scene);
 

@@ -3,6 +3,7 @@
 #define RV_SIMULATE_SIMULATE_H
 
 #include "base/notes.h"
+#include "formats/clocks.h"
 #include "obs/source.h"
 #include "pipeline/scheduler.h"
 #include "sky/geometry.h"
@@ -13,6 +14,48 @@ typedef struct {
     rv_direction direction;
     double power; /* relative to each input's own noise */
 } rv_point_source;
+
+enum { RV_MAX_TUNINGS = 64, RV_MAX_SIMULATED_CHANNELS = 256, RV_MAX_SIMULATED_SCANS = 1000 };
+
+/* An odd type is a lower sideband. */
+typedef enum {
+    RV_REAL_UPPER,
+    RV_REAL_LOWER,
+    RV_COMPLEX_UPPER,
+    RV_COMPLEX_LOWER,
+    RV_CENTRED_UPPER,
+    RV_CENTRED_LOWER
+} rv_band_type;
+
+/* Each ends with NULL. */
+extern const char *const rv_band_type_names[], *const rv_feed_names[];
+
+typedef enum {
+    RV_SET_BITS,
+    RV_SET_FRAME_CHANS,
+    RV_SET_BAND_TYPE,
+    RV_SET_FEEDS, /* an index into their names */
+    RV_SET_TONE_DELAY_S,
+    RV_N_SETTINGS
+} rv_setting_kind;
+
+/* Something that may differ between VLBI stations. */
+typedef struct {
+    char code[RV_MAX_CODE + 1]; /* "" for those that have none of their own */
+    rv_setting_kind kind;
+    double value;
+} rv_setting;
+
+typedef struct {
+    bool is_wanted;
+    double tunings_hz[RV_MAX_TUNINGS]; /* the lower edge of each run of adjacent bands */
+    int n_tunings, n_subbands, n_scans;
+    double bandwidth_hz, tone_spacing_hz;
+    double offset_rad[2]; /* of each source from its place in the schedule, east and north */
+    rv_clock_list clocks;
+    rv_setting *settings;
+    size_t n_settings;
+} rv_vlbi_choices;
 
 /* Zero or NULL means that the user said nothing. */
 typedef struct {
@@ -37,6 +80,7 @@ typedef struct {
     int bits, frame_chans; /* for VDIF */
     rv_sampling sampling;
     double sample_rate_hz, frequency_hz;
+    rv_vlbi_choices vlbi;
 
     const char *receiver; /* for SPEAD */
     int total_chans, heap_chans, first_chan, n_streams, heap_samples, payload_bytes;
@@ -49,6 +93,8 @@ rv_status rv_simulate_mwa(const rv_simulate_options *options, rv_progress *progr
 rv_status rv_simulate_mwax(const rv_simulate_options *options, rv_progress *progress,
                            json_t **truth, rv_error *err);
 rv_status rv_simulate_vdif(const rv_simulate_options *options, rv_progress *progress,
+                           json_t **truth, rv_error *err);
+rv_status rv_simulate_vlbi(const rv_simulate_options *options, rv_progress *progress,
                            json_t **truth, rv_error *err);
 rv_status rv_simulate_spead(const rv_simulate_options *options, rv_progress *progress,
                             json_t **truth, rv_error *err);

@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "formats/vdif/header.h"
+#include "simulate/frames.h"
 
 #include <complex.h>
 #include <fftw3.h>
@@ -42,15 +42,6 @@ static size_t round_up(size_t count)
     return (count + 3) / 4 * 4;
 }
 
-static unsigned quantise(float sigmas, int bits)
-{
-    /* Steps that waste the least of a Gaussian, or for 8 bits leave the usual headroom. */
-    float steps = sigmas * (bits == 8 ? 35.5f : bits == 4 ? 2.95f : 1 / 0.9816f);
-    int middle = 1 << (bits - 1);
-    int code = (int)floorf(steps + (bits == 4 ? 0.5f : 0)) + middle; /* 4 bits have a zero level */
-    return (unsigned)rv_clamp(code, bits == 4, 2 * middle - 1);
-}
-
 /* The sources as one station sees them in one band, as a spectrum of unit total power. */
 static void make_spectrum(const simulation *sim, workspace *w, int64_t block, int band,
                           double (*directions)[3])
@@ -82,15 +73,10 @@ static void pack_band(const simulation *sim, workspace *w, int band)
         for (size_t t = 0; t < (size_t)layout->n_samples; t++) {
             size_t bit = (t * (size_t)layout->n_chans + (size_t)band) * n_parts * bits;
             for (size_t part = 0; part < n_parts; part++, i++, bit += bits)
-                payload[bit / 8] |= quantise(w->series[i] + w->noise[i], layout->bits) << bit % 8;
+                payload[bit / 8] |= rv_quantise(w->series[i] + w->noise[i], layout->bits)
+                                    << bit % 8;
         }
     }
-}
-
-/* Two letters: Aa, Ab and so on. */
-static int station_id(int station)
-{
-    return ('A' + station / 26) << 8 | ('a' + station % 26);
 }
 
 static void make_block(void *context, int worker, int slot, int64_t block)
@@ -110,7 +96,7 @@ static void make_block(void *context, int worker, int slot, int64_t block)
         rv_vdif_header header = rv_vdif_header_make(
             &sim->layout,
             rv_vdif_stamp_of(scene->start_gps_s + frame / per_second, frame % per_second),
-            station_id(sim->station), 0, sim->rate);
+            rv_station_id(sim->station), 0, sim->rate);
         memcpy(w->frames + (size_t)i * (size_t)sim->frame_bytes, &header, sizeof header);
     }
     for (int band = 0; band < sim->layout.n_chans; band++) {
@@ -162,20 +148,14 @@ static rv_status lay_out(simulation *sim, double duration_s, rv_error *err)
     rv_vdif_layout *layout = &sim->layout;
     *layout = (rv_vdif_layout){options->bits ? options->bits : 2, RV_MAX(options->frame_chans, 1),
                                options->sampling == RV_SAMPLING_COMPLEX, 0};
-    int time_bits = layout->n_chans * layout->bits * (layout->is_complex ? 2 : 1);
     sim->rate = llround(fmin(rate_hz, 1e12));
-    layout->n_samples = 8 * MAX_PAYLOAD_BYTES / time_bits;
-    while (layout->n_samples > 0 &&
-           (sim->rate % layout->n_samples || layout->n_samples * time_bits % 64))
-        layout->n_samples--;
-    if ((double)sim->rate != rate_hz || layout->n_samples <= 0 ||
-        sim->rate / layout->n_samples > 1 << RV_VDIF_FRAME_BITS)
+    sim->frame_bytes = rv_fit_frame(layout, sim->rate, MAX_PAYLOAD_BYTES);
+    if ((double)sim->rate != rate_hz || sim->frame_bytes == 0)
         return rv_fail(err, RV_USAGE,
                        "no VDIF frame of up to %d bytes holds these channels and divides a second "
                        "at %s. Choose a rounder --sample-rate or fewer --frame-channels.",
                        MAX_PAYLOAD_BYTES, rv_quantity_label(rate_hz, RV_HERTZ).text);
 
-    sim->frame_bytes = RV_VDIF_HEADER_BYTES + layout->n_samples * time_bits / 8;
     sim->n_frames = RV_MAX((int64_t)ceil(duration_s * rate_hz / layout->n_samples - 1e-6), 1);
     sim->block_frames = (int)RV_MIN(rv_ceil_div(MIN_BLOCK_SAMPLES, layout->n_samples),
                                     RV_MIN(MAX_BLOCK_BYTES / sim->frame_bytes, sim->n_frames));
@@ -215,7 +195,7 @@ static json_t *describe(const simulation *sim)
     const rv_scene *scene = &sim->scene;
     json_t *stations = json_array();
     for (int i = 0; i < sim->n_stations; i++) {
-        char code[] = {(char)(station_id(i) >> 8), (char)station_id(i), '\0'};
+        char code[] = {(char)(rv_station_id(i) >> 8), (char)rv_station_id(i), '\0'};
         json_array_append_new(stations, rv_scene_describe_tile(scene, i, "code", code));
     }
     return json_pack("{ss sf sI si sb si sf so}", "format", "vdif", "duration_s",
@@ -234,7 +214,8 @@ static rv_status simulate(simulation *sim, double duration_s, rv_progress *progr
                        sim->n_stations, scene->options->metafits, scene->array.n_tiles);
     RV_TRY(lay_out(sim, duration_s, err));
     for (int i = 0; i < sim->n_stations; i++)
-        RV_TRY(rv_scene_claim(scene, err, "%c%c.vdif", station_id(i) >> 8, station_id(i) & 255));
+        RV_TRY(
+            rv_scene_claim(scene, err, "%c%c.vdif", rv_station_id(i) >> 8, rv_station_id(i) & 255));
     RV_TRY(rv_scene_begin(scene, (double)sim->n_frames * sim->frame_bytes * sim->n_stations, err));
     if (!allocate(sim))
         return rv_out_of_memory(err);
@@ -251,6 +232,8 @@ rv_status rv_simulate_vdif(const rv_simulate_options *options, rv_progress *prog
                        "--bands and --no-cables are for the MWA. For VDIF, give --frequency and "
                        "--frame-channels.");
     RV_TRY(rv_scene_refuse_heaps(options, err));
+    if (options->vlbi.is_wanted)
+        return rv_simulate_vlbi(options, progress, truth, err);
     double duration_s = options->duration_s > 0 ? options->duration_s : 0.1;
     simulation sim = {.n_stations = options->n_antennas ? options->n_antennas : 4};
     rv_status st = rv_scene_init(&sim.scene, options, rv_mwa_site, sim.n_stations, duration_s, err);
