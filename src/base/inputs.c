@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,23 +33,48 @@ static int is_visible(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
+int rv_chunk_number(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    if (!dot || dot[1] != '0' || strspn(dot + 1, "0123456789") != RV_CHUNK_DIGITS ||
+        dot[1 + RV_CHUNK_DIGITS])
+        return -1;
+    return (int)strtol(dot + 1, NULL, 10);
+}
+
+static bool is_chunk_of(const char *recording, const char *name)
+{
+    size_t length = strlen(recording);
+    return rv_chunk_number(name) >= 0 && strlen(name) == length + 1 + RV_CHUNK_DIGITS &&
+           strncmp(name, recording, length) == 0;
+}
+
+/* With the name of a `recording`, adds only its chunks.
+ * NOLINTNEXTLINE(misc-no-recursion): it goes one level down */
 static rv_status add_directory(rv_inputs *inputs, const char *directory, const char *code,
-                               rv_error *err)
+                               const char *recording, rv_error *err)
 {
     struct dirent **entries;
     int n_entries = scandir(directory, &entries, is_visible, versionsort);
-    if (n_entries < 0)
+    if (n_entries < 0 && !recording)
         return rv_fail(err, RV_INPUT, "%s: cannot list: %m. Check its permissions.", directory);
+    if (n_entries < 0)
+        return RV_OK; /* such as lost+found */
 
     rv_status st = RV_OK;
     for (int i = 0; i < n_entries; i++) {
-        char *path = rv_format("%s%s%s", directory, rv_ends_with(directory, "/") ? "" : "/",
-                               entries[i]->d_name);
+        const char *name = entries[i]->d_name;
+        char *path = rv_format("%s%s%s", directory, rv_ends_with(directory, "/") ? "" : "/", name);
         struct stat info;
-        if (!path)
+        if (!path) {
             st = rv_out_of_memory(err);
-        else if (st == RV_OK && stat(path, &info) == 0 && S_ISREG(info.st_mode))
-            st = add_file(inputs, path, code, false, &info, err);
+        } else if (st == RV_OK && (!recording || is_chunk_of(recording, name)) &&
+                   stat(path, &info) == 0) {
+            if (S_ISREG(info.st_mode))
+                st = add_file(inputs, path, code, false, &info, err);
+            else if (S_ISDIR(info.st_mode) && !recording)
+                st = add_directory(inputs, path, code, name, err);
+        }
         free(path);
         free(entries[i]);
     }
@@ -64,7 +90,20 @@ static size_t code_length(const char *name)
     return name[length] == '=' && length <= RV_MAX_CODE ? length : 0;
 }
 
-static rv_status add_name(rv_inputs *inputs, const char *name, rv_error *err)
+static rv_status add_path(rv_inputs *inputs, const char *path, const char *code, rv_error *err)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return rv_fail(err, RV_INPUT, "%s: %m. Check the name.", path);
+    if (S_ISDIR(info.st_mode))
+        return add_directory(inputs, path, code, NULL, err);
+    if (!S_ISREG(info.st_mode))
+        return rv_fail(err, RV_INPUT, "%s: not a regular file. Save the stream to disk first.",
+                       path);
+    return add_file(inputs, path, code, true, &info, err);
+}
+
+static rv_status add_name(rv_inputs *inputs, const char *name, bool expands, rv_error *err)
 {
     char code[RV_MAX_CODE + 1] = "";
     struct stat info;
@@ -73,14 +112,14 @@ static rv_status add_name(rv_inputs *inputs, const char *name, rv_error *err)
         memcpy(code, name, length);
         name += length + 1;
     }
-    if (stat(name, &info) != 0)
-        return rv_fail(err, RV_INPUT, "%s: %m. Check the name.", name);
-    if (S_ISDIR(info.st_mode))
-        return add_directory(inputs, name, code, err);
-    if (!S_ISREG(info.st_mode))
-        return rv_fail(err, RV_INPUT, "%s: not a regular file. Save the stream to disk first.",
-                       name);
-    return add_file(inputs, name, code, true, &info, err);
+    if (!expands || !*code || stat(name, &info) == 0)
+        return add_path(inputs, name, code, err);
+    glob_t found = {0};
+    rv_status st = glob(name, GLOB_NOCHECK, NULL, &found) == 0 ? RV_OK : rv_out_of_memory(err);
+    for (size_t i = 0; st == RV_OK && i < found.gl_pathc; i++)
+        st = add_path(inputs, found.gl_pathv[i], code, err);
+    globfree(&found);
+    return st;
 }
 
 /* The name on a line of a list, or NULL if the line is blank or a comment. */
@@ -137,7 +176,7 @@ static rv_status add_list(rv_inputs *inputs, const char *path, rv_error *err)
         }
         const char *name = name_on_line(line);
         rv_error cause;
-        if (name && (st = add_name(inputs, name, &cause)) != RV_OK)
+        if (name && (st = add_name(inputs, name, false, &cause)) != RV_OK)
             rv_error_set(err, "%s, line %ld: %.1500s Lines that are not names must start with #.",
                          path, n, cause.text);
     }
@@ -151,7 +190,7 @@ rv_status rv_inputs_add(rv_inputs *inputs, const char *argument, rv_error *err)
 {
     size_t before = inputs->n_files;
     RV_TRY(argument[0] == '@' ? add_list(inputs, argument + 1, err)
-                              : add_name(inputs, argument, err));
+                              : add_name(inputs, argument, true, err));
     if (inputs->n_files == before)
         return rv_fail(err, RV_INPUT, "%s: holds no files. Check the name.", argument);
     return RV_OK;

@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-enum { RV_MAX_FILES = 1 << 22, RV_MAX_CODE = 16 };
+enum { RV_MAX_FILES = 1 << 22, RV_MAX_CODE = 16, RV_CHUNK_DIGITS = 8 };
 
 typedef struct {
     char *path;
@@ -26,8 +26,12 @@ typedef struct {
 } rv_inputs;
 
 /* Adds a file, the files directly in a directory (in natural order), either of those after
- * "CODE=", or every line of "@LIST". Start from a zeroed `inputs`. */
+ * "CODE=", or every line of "@LIST". A directory also gives the chunks of the FlexBuff recordings
+ * in it. "CODE=PATTERN" is expanded, since a shell cannot. Start from a zeroed `inputs`. */
 rv_status rv_inputs_add(rv_inputs *inputs, const char *argument, rv_error *err);
+
+/* The number of a FlexBuff chunk, which is named like NAME.00000012, or else -1. */
+int rv_chunk_number(const char *path);
 
 /* True if `path` is one of the files that were not passed over, under any name. */
 bool rv_inputs_hold(const rv_inputs *inputs, const char *path);

@@ -201,3 +201,26 @@ def says(facts, words):
 def probe(revis, *arguments):
     """What tests/unit/probe_vdif.c prints, in the same build as `revis`."""
     return json.loads(run(tool(Path(revis.path).with_name("probe-vdif")), *arguments).stdout)
+
+
+def mark6(packets, per_block, n_disks, version=2, spare=0, seed=0, packet_format=0):
+    """The files of a scatter-gather set, each as its header and then its blocks."""
+    size = len(packets[0])
+    header = (0xFEED6666, version, 4 * version + per_block * size + spare, packet_format, size)
+    disks = [[struct.pack("<5I", *header)] for _ in range(n_disks)]
+    random = np.random.default_rng(seed)
+    for number, first in enumerate(range(0, len(packets), per_block)):
+        data = b"".join(packets[first : first + per_block])
+        words = (number, 8 + len(data))[:version]
+        disks[random.integers(n_disks)].append(struct.pack(f"<{version}I", *words) + data)
+    return disks
+
+
+def save(path, *parts):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(b"".join(parts))
+    return str(path)
+
+
+def save_mark6(disks, name="e_Aa_1.vdif", module="m"):
+    return [save(f"{module}/{i}/{name}", *disk) for i, disk in enumerate(disks)]

@@ -30,6 +30,11 @@ typedef struct {
     bool has_frames, has_news;
 } probe;
 
+static bool same_threads(const probe *a, const probe *b)
+{
+    return memcmp(a->threads, b->threads, sizeof a->threads) == 0;
+}
+
 static void take_in(survey *s, const rv_vdif_file *part, probe *p)
 {
     for (const rv_vdif_thread_facts *t = part->threads; t < part->threads + part->n_threads; t++) {
@@ -71,7 +76,7 @@ static rv_status probe_at(survey *s, int64_t offset, probe *p, rv_error *err)
 static rv_status look_between(survey *s, const probe *a, const probe *b, bool must, rv_error *err)
 {
     if (a->bytes.end >= b->bytes.first || s->n_probes >= MAX_PROBES ||
-        (!must && memcmp(a->threads, b->threads, sizeof a->threads) == 0))
+        (!must && same_threads(a, b)))
         return RV_OK;
     probe middle;
     RV_TRY(probe_at(s, (a->bytes.end + b->bytes.first) / 2, &middle, err));
@@ -79,6 +84,28 @@ static rv_status look_between(survey *s, const probe *a, const probe *b, bool mu
         return RV_OK; /* threads that take turns in long bursts */
     RV_TRY(look_between(s, a, &middle, false, err));
     return look_between(s, &middle, b, false, err);
+}
+
+/* Recorders of several streams write a block of each in turn. If the threads change a block or so
+ * from either end, the first and last few blocks are all probed. */
+static rv_status look_for_bursts(survey *s, const probe *head, const probe *tail, rv_error *err)
+{
+    enum { N_STEPS = 48, STEPS_PAST_A_BLOCK = 4 };
+    int64_t size = s->stream.size, step = RV_MIN(3 * RV_MIB, size / N_STEPS);
+    probe early, late;
+    RV_TRY(probe_at(s, STEPS_PAST_A_BLOCK * step, &early, err));
+    RV_TRY(probe_at(s, size - STEPS_PAST_A_BLOCK * step, &late, err));
+    bool differ =
+        !same_threads(head, &early) || !same_threads(&late, tail) || !same_threads(head, tail);
+    for (int end = 0; differ && end < 2; end++) {
+        probe last = end ? *tail : *head, next;
+        for (int64_t i = 1; i <= N_STEPS; i++, last = next) {
+            RV_TRY(probe_at(s, end ? size - i * step : i * step, &next, err));
+            if (next.has_news)
+                RV_TRY(look_between(s, end ? &next : &last, end ? &last : &next, false, err));
+        }
+    }
+    return RV_OK;
 }
 
 static rv_status glance_at_frames(survey *s, const rv_source_options *options, rv_error *err)
@@ -100,34 +127,36 @@ static rv_status glance_at_frames(survey *s, const rv_source_options *options, r
     if (head.bytes.end < stream->size) {
         RV_TRY(probe_at(s, stream->size, &tail, err));
         RV_TRY(look_between(s, &head, &tail, true, err));
+        RV_TRY(look_for_bursts(s, &head, &tail, err));
     }
-    return glance->first_stamp <= glance->last_stamp ? RV_OK
-                                                     : rv_vdif_refuse_frameless(stream, err);
+    return glance->first_stamp <= glance->last_stamp
+               ? RV_OK
+               : rv_vdif_refuse_frameless(stream->volume, err);
 }
 
-static rv_status add_glance(rv_vdif_glances *out, rv_input_file *input,
+static rv_status add_glance(rv_vdif_glances *out, rv_vdif_volume *volume,
                             const rv_source_options *options, rv_error *err)
 {
-    rv_vdif_glance glance = {.n_files = 1};
+    rv_vdif_glance glance = {.n_files = volume->n_files};
     survey s = {.glance = &glance};
     rv_error cause;
-    bool found;
-    rv_status st = rv_vdif_lock_on(&s.stream, input->path, &found, &cause);
-    if (st == RV_OK && !found && !input->named) {
-        input->passed_over = true;
+    bool found = false;
+    rv_status st = rv_vdif_index_volume(volume, true, &cause);
+    if (st == RV_OK)
+        st = rv_vdif_lock_on(&s.stream, volume, &found, &cause);
+    if (st == RV_OK && !found && rv_vdif_pass_over(volume))
         return RV_OK;
-    }
     if (st == RV_OK)
         st = found ? glance_at_frames(&s, options, &cause)
-                   : rv_vdif_refuse_frameless(&s.stream, &cause);
+                   : rv_vdif_refuse_frameless(volume, &cause);
     if (!rv_grow(&out->recordings, out->n_recordings, sizeof glance))
         return rv_out_of_memory(err);
-    glance.files = malloc(sizeof(rv_input_file *));
+    glance.files = malloc(glance.n_files * sizeof(rv_input_file *));
     glance.problem = st == RV_OK ? NULL : strdup(cause.text);
     out->recordings[out->n_recordings++] = glance;
     if (!glance.files || (st != RV_OK && !glance.problem))
         return rv_out_of_memory(err);
-    glance.files[0] = input;
+    memcpy(glance.files, volume->files, glance.n_files * sizeof(rv_input_file *));
     return RV_OK;
 }
 
@@ -135,9 +164,12 @@ rv_status rv_vdif_glance_at(rv_vdif_glances *out, const rv_inputs *inputs,
                             const rv_source_options *options, rv_error *err)
 {
     *out = (rv_vdif_glances){0};
-    for (size_t i = 0; i < inputs->n_files; i++)
-        RV_TRY(add_glance(out, &inputs->files[i], options, err));
-    return RV_OK;
+    rv_vdif_volumes all;
+    rv_status st = rv_vdif_find_volumes(&all, inputs, err);
+    for (size_t i = 0; st == RV_OK && i < all.n_volumes; i++)
+        st = add_glance(out, &all.volumes[i], options, err);
+    rv_vdif_volumes_free(&all);
+    return st;
 }
 
 void rv_vdif_glances_free(rv_vdif_glances *glances)

@@ -35,9 +35,10 @@ static void pass_over(strangers *others, const char *path)
                   rv_base_name(path));
 }
 
-static rv_status add_part(rv_vdif_recording *rec, rv_input_file *input, strangers *others,
+static rv_status add_part(rv_vdif_recording *rec, rv_vdif_volume *volume, strangers *others,
                           const rv_source_options *options, rv_notes *notes, rv_error *err)
 {
+    const rv_input_file *input = volume->files[0];
     if (is_given_twice(rec, input)) {
         rv_note(notes, RV_WARNING, "%s: given twice, and read once.", input->path);
         return RV_OK;
@@ -45,11 +46,11 @@ static rv_status add_part(rv_vdif_recording *rec, rv_input_file *input, stranger
     rv_vdif_part part = {.input = input};
     rv_vdif_layout *layout = &part.scanned.layout;
     bool found;
-    RV_TRY(rv_vdif_lock_on(&part.scanned.stream, input->path, &found, err));
-    if (!found && input->named)
-        return rv_vdif_refuse_frameless(&part.scanned.stream, err);
+    RV_TRY(rv_vdif_index_volume(volume, false, err));
+    RV_TRY(rv_vdif_lock_on(&part.scanned.stream, volume, &found, err));
+    if (!found && !rv_vdif_pass_over(volume))
+        return rv_vdif_refuse_frameless(volume, err);
     if (!found) {
-        input->passed_over = true;
         pass_over(others, input->path);
         return RV_OK;
     }
@@ -68,6 +69,7 @@ static rv_status add_part(rv_vdif_recording *rec, rv_input_file *input, stranger
     if (!rv_grow(&rec->parts, rec->n_parts, sizeof part))
         return rv_out_of_memory(err);
     rec->parts[rec->n_parts++] = part;
+    rec->base.n_files += volume->n_files;
     return RV_OK;
 }
 
@@ -77,17 +79,22 @@ static rv_status scan_parts(rv_vdif_recording *rec, const rv_source_options *opt
     int64_t total_bytes = 0;
     for (size_t i = 0; i < rec->n_parts; i++)
         total_bytes += rec->parts[i].scanned.stream.size;
-    if ((double)total_bytes > SLOW_SCAN_BYTES)
+    double rate_hz = options->sample_rate_hz;
+    rec->skims = options->skims && rate_hz > 0;
+    if (!rec->skims && (double)total_bytes > SLOW_SCAN_BYTES)
         rv_note(notes, RV_NOTE, "reading the frame headers of %s first.",
                 rv_quantity_label((double)total_bytes, RV_BYTES).text);
 
     rec->min_frame_samples = rec->layout.n_samples;
     for (rv_vdif_part *part = rec->parts; part < rec->parts + rec->n_parts; part++) {
         rv_vdif_file *file = &part->scanned;
+        double per_second = rate_hz / file->layout.n_samples;
+        if (rec->skims && per_second == floor(per_second) && per_second <= 1 << RV_VDIF_FRAME_BITS)
+            file->skim_per_second = (int64_t)per_second;
         RV_TRY(rv_vdif_scan(file, (rv_span){0, file->stream.size},
                             RV_MAX(MIN_SEGMENT_BYTES, total_bytes / MAX_SEGMENTS), err));
         if (file->n_frames == 0)
-            return rv_vdif_refuse_frameless(&file->stream, err);
+            return rv_vdif_refuse_frameless(file->stream.volume, err);
         rv_vdif_warn_of_faults(file, options, notes);
         rec->min_frame_samples = RV_MIN(rec->min_frame_samples, file->layout.n_samples);
         rec->walk_bytes = RV_MAX(rec->walk_bytes, rv_vdif_walk_bytes(&file->stream));
@@ -287,6 +294,7 @@ static void vdif_close(rv_source *source)
         free(rec->parts[i].antennas);
     }
     free(rec->parts);
+    rv_vdif_volumes_free(&rec->volumes);
     free(rec->antennas);
     free(rec);
 }
@@ -306,16 +314,15 @@ static rv_status vdif_open(rv_source **out, const rv_inputs *inputs,
                        "%s: a metafits does not describe VDIF. Leave out --metafits.",
                        inputs->files[0].path);
     strangers others = {0};
-    for (size_t i = 0; i < inputs->n_files; i++)
-        RV_TRY(add_part(rec, &inputs->files[i], &others, options, notes, err));
+    RV_TRY(rv_vdif_find_volumes(&rec->volumes, inputs, err));
+    for (size_t i = 0; i < rec->volumes.n_volumes; i++)
+        RV_TRY(add_part(rec, &rec->volumes.volumes[i], &others, options, notes, err));
     if (rec->n_parts == 0)
-        return rv_vdif_refuse_frameless(
-            &(rv_vdif_stream){.path = inputs->files[0].path, .size = inputs->files[0].size}, err);
+        return rv_vdif_refuse_frameless(&rec->volumes.volumes[0], err);
     if (others.count > 0)
         rv_note(notes, RV_NOTE, "passed over files that hold no VDIF frames (%zu): %s%s.",
                 others.count, others.names, others.count > MAX_NAMED_STRANGERS ? " and more" : "");
     rec->base.name = rec->parts[0].input->path;
-    rec->base.n_files = rec->n_parts;
     RV_TRY(scan_parts(rec, options, notes, err));
 
     int64_t *own_rates = calloc(rec->n_parts, sizeof *own_rates);
@@ -333,10 +340,14 @@ int rv_vdif_antenna_thread(const rv_source *source, int antenna)
 
 static bool vdif_claims(const rv_input_file *file)
 {
+    rv_input_file copy = *file, *files = &copy;
+    rv_vdif_piece whole = {.bytes = {0, file->size}};
+    rv_vdif_volume volume = {RV_VDIF_PLAIN, &files, 1, &whole, 1, .size = file->size};
     rv_vdif_stream stream;
     rv_error ignored;
     bool found;
-    return rv_vdif_lock_on(&stream, file->path, &found, &ignored) == RV_OK && found;
+    return rv_vdif_packing_of(file) != RV_VDIF_PLAIN ||
+           (rv_vdif_lock_on(&stream, &volume, &found, &ignored) == RV_OK && found);
 }
 
 const rv_input_format rv_vdif_input = {"vdif", vdif_claims, vdif_open};

@@ -2,10 +2,9 @@
 #include "formats/vdif/recording.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
+#include "formats/vdif/skim.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* What has arrived for one frame of one antenna. */
 typedef struct {
@@ -20,6 +19,7 @@ typedef struct {
     size_t n_slots;    /* for each antenna */
     arrival *arrivals; /* [position][slot] */
     uint8_t *walk_buffer;
+    bool is_thorough; /* in skimmed segments, look for frames away from their places too */
 } request;
 
 static size_t time_bits(const rv_vdif_recording *rec)
@@ -113,36 +113,55 @@ static rv_vdif_range wanted_stamps(const request *r, const rv_vdif_antenna *ante
     return (rv_vdif_range){ends[0], ends[1]};
 }
 
-/* The distinct ranges of the file's index that hold wanted frames. Returns their number. */
-static size_t find_windows(const request *r, const rv_vdif_part *part, rv_vdif_range *windows,
-                           int *antenna_of)
+/* What a request wants of one file. */
+typedef struct {
+    const rv_vdif_part *part;
+    int16_t thread_of[RV_VDIF_THREADS];     /* by id: an index into the file's, or -1 */
+    rv_vdif_range windows[RV_VDIF_THREADS]; /* distinct ranges of its index */
+    size_t n_windows;
+    rv_vdif_walk walk;
+} search;
+
+static void find_windows(const request *r, search *s)
 {
-    size_t n_windows = 0;
-    for (size_t t = 0; t < part->scanned.n_threads; t++) {
-        const rv_vdif_thread_facts *thread = &part->scanned.threads[t];
-        int a = part->antennas[t];
-        antenna_of[thread->id] = a >= 0 && r->rec->antennas[a].used ? a : -1;
-        if (antenna_of[thread->id] < 0)
+    const rv_vdif_file *file = &s->part->scanned;
+    s->n_windows = 0;
+    for (size_t t = 0; t < file->n_threads; t++) {
+        const rv_vdif_thread_facts *thread = &file->threads[t];
+        int a = s->part->antennas[t];
+        if (a < 0 || !r->rec->antennas[a].used)
             continue;
         rv_vdif_range stamps = wanted_stamps(r, &r->rec->antennas[a]);
         if (!rv_vdif_overlap(stamps, thread->extent))
             continue;
-        windows[n_windows] =
+        if (s->n_windows == 0)
+            memset(s->thread_of, -1, sizeof s->thread_of);
+        s->thread_of[thread->id] = (int16_t)t;
+        s->windows[s->n_windows] =
             (rv_vdif_range){stamps.first - thread->skew, stamps.last - thread->skew};
         size_t same = 0;
-        while (windows[same].first != windows[n_windows].first)
+        while (s->windows[same].first != s->windows[s->n_windows].first)
             same++;
-        n_windows += same == n_windows;
+        s->n_windows += same == s->n_windows;
     }
-    return n_windows;
 }
 
-static bool is_wanted(const rv_vdif_range *windows, size_t n_windows, rv_vdif_range stamps)
+/* The bytes of a segment that should hold wanted frames. */
+static rv_span wanted_bytes(const request *r, const search *s, const rv_vdif_segment *segment)
 {
-    for (size_t i = 0; i < n_windows; i++)
-        if (rv_vdif_overlap(windows[i], stamps))
-            return true;
-    return false;
+    const rv_vdif_file *file = &s->part->scanned;
+    bool is_last = segment == file->segments + file->n_segments - 1;
+    rv_span all = {segment->offset, is_last ? file->stream.size : segment[1].offset};
+    rv_span bytes = {all.end, all.first};
+    for (const rv_vdif_range *w = s->windows; w < s->windows + s->n_windows; w++) {
+        if (!rv_vdif_overlap(*w, segment->stamps))
+            continue;
+        rv_span own = segment->n_skimmed_threads
+                          ? rv_vdif_skimmed_bytes(file, segment, *w, r->is_thorough)
+                          : all;
+        bytes = (rv_span){RV_MIN(bytes.first, own.first), RV_MAX(bytes.end, own.end)};
+    }
+    return (rv_span){RV_MAX(bytes.first, all.first), RV_MIN(bytes.end, all.end)};
 }
 
 /* The segments that could hold any of the windows. */
@@ -166,44 +185,60 @@ static rv_span candidate_segments(const rv_vdif_file *file, const rv_vdif_range 
     return (rv_span){(int64_t)low, (int64_t)high};
 }
 
-static rv_status place_frames(const request *r, const rv_vdif_file *file, rv_vdif_walk *walk,
-                              const int *antenna_of, rv_error *err)
+static rv_status read_segment(const request *r, search *s, const rv_vdif_segment *segment,
+                              rv_error *err)
 {
+    const rv_vdif_file *file = &s->part->scanned;
+    rv_span bytes = wanted_bytes(r, s, segment);
+    s->walk.at = bytes.first;
+    s->walk.end = bytes.end;
     for (;;) {
         rv_vdif_frame frame;
-        RV_TRY(rv_vdif_next(walk, &frame, err));
+        RV_TRY(rv_vdif_next(&s->walk, &frame, err));
         if (!frame.payload)
             return RV_OK;
-        int a = antenna_of[rv_vdif_thread(&frame.header)];
-        if (a >= 0 && !rv_vdif_is_wild(file, frame.offset))
-            place_frame(r, a, &frame);
+        int t = s->thread_of[rv_vdif_thread(&frame.header)];
+        if (t >= 0 && (segment->n_skimmed_threads
+                           ? rv_vdif_is_in_place(file, segment, &frame, file->threads[t].skew)
+                           : !rv_vdif_is_wild(file, frame.offset)))
+            place_frame(r, s->part->antennas[t], &frame);
     }
 }
 
 static rv_status read_part(const request *r, const rv_vdif_part *part, rv_error *err)
 {
     const rv_vdif_file *file = &part->scanned;
-    rv_vdif_range windows[RV_VDIF_THREADS];
-    int antenna_of[RV_VDIF_THREADS];
-    memset(antenna_of, -1, sizeof antenna_of);
-    size_t n_windows = find_windows(r, part, windows, antenna_of);
-    if (n_windows == 0)
+    search s;
+    s.part = part;
+    find_windows(r, &s);
+    if (s.n_windows == 0)
         return RV_OK;
 
-    rv_vdif_walk walk = {.stream = &file->stream, .buffer = r->walk_buffer};
-    RV_TRY(rv_infile_open(file->stream.path, &walk.fd, NULL, err));
+    s.walk =
+        (rv_vdif_walk){&file->stream, {.volume = file->stream.volume}, .buffer = r->walk_buffer};
     rv_status st = RV_OK;
-    rv_span candidates = candidate_segments(file, windows, n_windows);
-    for (int64_t i = candidates.first; st == RV_OK && i < candidates.end; i++) {
-        if (!is_wanted(windows, n_windows, file->segments[i].stamps))
-            continue;
-        walk.at = file->segments[i].offset;
-        walk.end =
-            (size_t)i + 1 < file->n_segments ? file->segments[i + 1].offset : file->stream.size;
-        st = place_frames(r, file, &walk, antenna_of, err);
-    }
-    close(walk.fd);
+    rv_span candidates = candidate_segments(file, s.windows, s.n_windows);
+    for (int64_t i = candidates.first; st == RV_OK && i < candidates.end; i++)
+        if (!r->is_thorough || file->segments[i].n_skimmed_threads)
+            st = read_segment(r, &s, &file->segments[i], err);
+    rv_vdif_reader_close(&s.walk.reader);
     return st;
+}
+
+static bool lacks_frames(const request *r)
+{
+    for (int a = 0; a < r->rec->n_antennas; a++) {
+        const rv_vdif_antenna *antenna = &r->rec->antennas[a];
+        if (!antenna->used)
+            continue;
+        const arrival *arrived =
+            &r->arrivals[(size_t)r->rec->base.obs.inputs[a].position * r->n_slots];
+        for (int64_t at = first_frame_start(r, antenna); at < r->samples.end;
+             at += antenna->frame_samples)
+            if (arrived++->n_parts == 0)
+                return true;
+    }
+    return false;
 }
 
 static rv_status lose(const request *r, rv_loss loss, rv_error *err)
@@ -277,6 +312,9 @@ rv_status rv_vdif_read(const rv_source *source, int band, rv_span samples, rv_bl
     r.walk_buffer = (uint8_t *)(r.arrivals + n_used * r.n_slots);
     memset(r.arrivals, 0, n_used * r.n_slots * sizeof *r.arrivals);
     for (size_t i = 0; i < rec->n_parts; i++)
+        RV_TRY(read_part(&r, &rec->parts[i], err));
+    r.is_thorough = rec->skims && lacks_frames(&r);
+    for (size_t i = 0; r.is_thorough && i < rec->n_parts; i++)
         RV_TRY(read_part(&r, &rec->parts[i], err));
     for (int a = 0; a < rec->n_antennas; a++)
         if (rec->antennas[a].used)

@@ -6,7 +6,7 @@
 
 typedef struct {
     rv_vdif_file scanned;
-    const rv_input_file *input;
+    const rv_input_file *input; /* its first file */
     int station;
     int *antennas; /* for each of its threads, or -1 for one with no frames */
 } rv_vdif_part;
@@ -22,7 +22,8 @@ typedef struct {
 
 typedef struct {
     rv_source base;
-    rv_vdif_part *parts;
+    rv_vdif_volumes volumes;
+    rv_vdif_part *parts; /* those that hold frames */
     size_t n_parts;
     rv_vdif_antenna *antennas;
     int n_antennas, n_used;
@@ -30,6 +31,7 @@ typedef struct {
     rv_vdif_layout layout; /* common to all, except for n_samples */
     int min_frame_samples;
     size_t walk_bytes;
+    bool skims;
 
     /* Samples in a second. If the data do not say, any number that keeps their seconds apart. */
     int64_t rate;

@@ -24,10 +24,26 @@ static void append_count(char *list, size_t size, const char *words, int64_t cou
         rv_append(list, size, "%s%s: %" PRId64, *list ? "; " : "", words, count);
 }
 
+static void warn_of_pieces(const rv_vdif_volume *volume, rv_notes *notes)
+{
+    bool is_mark6 = volume->packing == RV_VDIF_MARK6;
+    if (volume->n_missing > 0)
+        rv_note(notes, RV_WARNING,
+                "%s: its %s lacks %" PRId64 " of %" PRId64 " %s. Give the files of every disk.",
+                volume->files[0]->path, is_mark6 ? "Mark6 set" : "FlexBuff recording",
+                volume->n_missing, volume->n_missing + (int64_t)volume->n_pieces,
+                is_mark6 ? "blocks" : "chunks");
+    if (volume->damaged)
+        rv_note(notes, RV_WARNING,
+                "%s: a Mark6 block header is damaged. The frames after it are still used.",
+                volume->damaged);
+}
+
 void rv_vdif_warn_of_faults(const rv_vdif_file *file, const rv_source_options *options,
                             rv_notes *notes)
 {
     const char *path = file->stream.path;
+    warn_of_pieces(file->stream.volume, notes);
     int64_t n_copies = 0;
     for (const rv_vdif_thread_facts *t = file->threads; t < file->threads + file->n_threads; t++) {
         n_copies += t->n_copies;
@@ -166,6 +182,14 @@ static json_t *describe_part(const rv_vdif_recording *rec, const rv_vdif_part *p
         file->stream.serial_bytes > 0, "n_frames", (json_int_t)file->n_frames, "threads", threads);
     for (int i = 0; i < RV_VDIF_N_SKIPS; i++)
         json_object_set_new(facts, skips[i].key, json_integer(file->skipped[i]));
+    const rv_vdif_volume *volume = file->stream.volume;
+    if (volume->packing != RV_VDIF_PLAIN)
+        json_object_set_new(facts, "set",
+                            json_pack("{ss sI sI sI}", "kind",
+                                      volume->packing == RV_VDIF_MARK6 ? "mark6" : "flexbuff",
+                                      "n_files", (json_int_t)volume->n_files, "n_pieces",
+                                      (json_int_t)volume->n_pieces, "missing_pieces",
+                                      (json_int_t)volume->n_missing));
     return facts;
 }
 

@@ -1,13 +1,11 @@
 #include "formats/vdif/scan.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 #include "base/memory.h"
+#include "formats/vdif/skim.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     NEAR_FRAMES = 256, /* a longer step in a thread's time needs the next frame to bear it out */
@@ -40,6 +38,8 @@ typedef struct {
 typedef struct {
     rv_vdif_file *file;
     thread_state *threads[RV_VDIF_THREADS];
+    int n_threads;
+    int64_t segment_bytes;
     int64_t last_indexed; /* the skewed stamp of the last frame believed */
     int64_t n_sampled, n_outer;
 } scanner;
@@ -212,6 +212,7 @@ static rv_status take_sighting(scanner *s, int id, sighting frame, rv_error *err
         if (!thread)
             return rv_out_of_memory(err);
         thread->facts = (rv_vdif_thread_facts){.id = id, .extent = NO_RANGE};
+        s->n_threads++;
     }
     while (thread->n_doubts > 0) {
         bool borne_out = bears_out(s->file, thread, frame.stamp);
@@ -262,7 +263,16 @@ static void sample_codes(scanner *s, const uint8_t *payload, int bytes)
         s->n_outer += payload[i] >> 7 == (payload[i] >> 6 & 1);
 }
 
-static rv_status walk_file(scanner *s, rv_vdif_walk *walk, int64_t segment_bytes, rv_error *err)
+static rv_status add_segment(rv_vdif_file *file, rv_vdif_segment segment, rv_error *err)
+{
+    if (!rv_grow(&file->segments, file->n_segments, sizeof segment))
+        return rv_out_of_memory(err);
+    file->segments[file->n_segments++] = segment;
+    return RV_OK;
+}
+
+/* Shows each frame to `run` too, unless that is NULL. */
+static rv_status walk_frames(scanner *s, rv_vdif_walk *walk, rv_vdif_run *run, rv_error *err)
 {
     rv_vdif_file *file = s->file;
     const rv_vdif_header *model = &file->stream.model;
@@ -271,14 +281,13 @@ static rv_status walk_file(scanner *s, rv_vdif_walk *walk, int64_t segment_bytes
         rv_vdif_frame frame;
         RV_TRY(rv_vdif_next(walk, &frame, err));
         if (!frame.payload)
-            return settle_last_doubts(s, err);
-        if (file->n_segments == 0 ||
-            frame.offset >= file->segments[file->n_segments - 1].offset + segment_bytes) {
-            if (!rv_grow(&file->segments, file->n_segments, sizeof *file->segments))
-                return rv_out_of_memory(err);
-            file->segments[file->n_segments++] =
-                (rv_vdif_segment){frame.offset, NO_RANGE, NO_RANGE};
-        }
+            return RV_OK;
+        const rv_vdif_segment *last =
+            file->n_segments ? &file->segments[file->n_segments - 1] : NULL;
+        if (!last || last->n_skimmed_threads || frame.offset >= last->offset + s->segment_bytes)
+            RV_TRY(add_segment(file, (rv_vdif_segment){frame.offset, .stamps = NO_RANGE}, err));
+        if (run)
+            rv_vdif_run_add(run, file, &frame);
         sample_codes(s, frame.payload, payload_bytes);
         RV_TRY(
             take_sighting(s, rv_vdif_thread(&frame.header),
@@ -286,6 +295,77 @@ static rv_status walk_file(scanner *s, rv_vdif_walk *walk, int64_t segment_bytes
                                      file->n_segments - 1, digest_of(frame.payload, payload_bytes)},
                           err));
     }
+}
+
+/* Whether the run's last frames were believed, and are the latest of their threads. */
+static bool is_settled(const scanner *s, const rv_vdif_run *run)
+{
+    for (int t = 0; t < run->n_threads; t++) {
+        const thread_state *thread = s->threads[run->threads[t].id];
+        int64_t last = rv_vdif_stamp_of_count(s->file, run->threads[t].counts.end - 1);
+        if (thread->n_doubts > 0 || thread->last != last || thread->facts.extent.last != last)
+            return false;
+    }
+    return true;
+}
+
+/* Takes the frames between two runs as seen. */
+static rv_status leap(scanner *s, const rv_vdif_run *from, const rv_vdif_run *to, rv_error *err)
+{
+    rv_vdif_file *file = s->file;
+    int64_t n_frames = (to->bytes.first - from->bytes.end) / rv_vdif_stride(&file->stream);
+    int64_t n_each = n_frames / from->n_threads, slack = rv_vdif_skim_slack(from->n_threads);
+    rv_vdif_range counts = NO_RANGE;
+    for (int t = 0; t < from->n_threads; t++) {
+        thread_state *thread = s->threads[from->threads[t].id];
+        rv_vdif_thread_facts *facts = &thread->facts;
+        rv_span skipped = {from->threads[t].counts.end, to->threads[t].counts.first};
+        widen(&counts, skipped.first - rv_vdif_count_of(file, facts->skew));
+        widen(&counts, skipped.end - n_each - rv_vdif_count_of(file, facts->skew));
+        int64_t last = rv_vdif_stamp_of_count(file, skipped.end - 1);
+        bool crosses = seconds_between(thread->last, last) > 0;
+        file->crosses_second |= crosses;
+        file->max_frame = crosses ? (int)file->skim_per_second - 1
+                                  : RV_MAX(file->max_frame, rv_vdif_stamp_frame(last));
+        facts->n_frames += skipped.end - skipped.first;
+        facts->extent.last = thread->last = last;
+        widen(&facts->runs[facts->n_runs - 1], last);
+        widen(&file->extent, last);
+        s->last_indexed = last - facts->skew;
+    }
+    file->n_frames += n_frames;
+    rv_vdif_range stamps = {rv_vdif_stamp_of_count(file, counts.first - slack),
+                            rv_vdif_stamp_of_count(file, counts.last + n_each + slack)};
+    return add_segment(file,
+                       (rv_vdif_segment){from->bytes.end, stamps,
+                                         .n_skimmed_threads = from->n_threads,
+                                         .first_counts = counts},
+                       err);
+}
+
+/* Where no leap can be made, it walks ever further before it tries again. */
+static rv_status skim(scanner *s, rv_vdif_walk *walk, rv_error *err)
+{
+    enum { MAX_PATIENCE = 256 };
+    const rv_vdif_stream *stream = &s->file->stream;
+    rv_vdif_skimmer skimmer = {s->file, walk, .least_bytes = s->segment_bytes};
+    int64_t end = walk->end;
+    for (int patience = 0; walk->at < end;) {
+        int64_t run_bytes = rv_vdif_run_frames(s->n_threads) * rv_vdif_stride(stream);
+        walk->end = RV_MIN(walk->at + patience * run_bytes, end);
+        RV_TRY(walk_frames(s, walk, NULL, err));
+        rv_vdif_run from = {0}, to = {0};
+        walk->end = RV_MIN(walk->at + run_bytes, end);
+        RV_TRY(walk_frames(s, walk, &from, err));
+        if (from.bytes.end == walk->at && !from.is_untidy && is_settled(s, &from))
+            RV_TRY(rv_vdif_find_leap(&skimmer, &from, end, &to, err));
+        patience = to.n_threads ? 0 : RV_MIN(2 * patience + 1, MAX_PATIENCE);
+        if (to.n_threads) {
+            RV_TRY(leap(s, &from, &to, err));
+            walk->at = to.bytes.first;
+        }
+    }
+    return RV_OK;
 }
 
 static int by_value(const void *a, const void *b)
@@ -332,15 +412,20 @@ static bool hand_over_threads(scanner *s)
 
 rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes, rv_error *err)
 {
-    scanner s = {.file = file};
-    rv_vdif_walk walk = {.stream = &file->stream, .at = bytes.first, .end = bytes.end};
+    scanner s = {file, .segment_bytes = segment_bytes};
+    rv_vdif_walk walk = {&file->stream,
+                         {.volume = file->stream.volume, .is_sequential = !file->skim_per_second},
+                         .at = bytes.first,
+                         .end = bytes.end};
     file->extent = NO_RANGE;
-    RV_TRY(rv_infile_open(file->stream.path, &walk.fd, NULL, err));
-    posix_fadvise(walk.fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     walk.buffer = malloc(rv_vdif_walk_bytes(&file->stream));
-    rv_status st = walk.buffer ? walk_file(&s, &walk, segment_bytes, err) : rv_out_of_memory(err);
+    rv_status st = !walk.buffer            ? rv_out_of_memory(err)
+                   : file->skim_per_second ? skim(&s, &walk, err)
+                                           : walk_frames(&s, &walk, NULL, err);
+    if (st == RV_OK)
+        st = settle_last_doubts(&s, err);
     free(walk.buffer);
-    close(walk.fd);
+    rv_vdif_reader_close(&walk.reader);
 
     if (!hand_over_threads(&s) && st == RV_OK)
         st = rv_out_of_memory(err);

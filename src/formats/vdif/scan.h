@@ -41,11 +41,17 @@ typedef struct {
     int64_t offset;       /* of its first frame */
     rv_vdif_range stamps; /* less each thread's skew */
     rv_vdif_range reach;  /* the earliest stamp from here on, and the latest up to here */
+
+    /* If it was skimmed: so many threads take turns in it, and their first frames have these
+     * counts, less skew. */
+    int n_skimmed_threads;
+    rv_vdif_range first_counts;
 } rv_vdif_segment;
 
 typedef struct {
     rv_vdif_stream stream;
     rv_vdif_layout layout;
+    int64_t skim_per_second; /* frames of each thread, if the scan is to skim; else 0 */
 
     rv_vdif_thread_facts *threads; /* by ascending id; one may have only wild frames */
     size_t n_threads;
@@ -62,7 +68,7 @@ typedef struct {
     size_t n_wild;
 } rv_vdif_file;
 
-/* Fills in a file whose stream and layout are set, from the frames that start in `bytes`. Free it
+/* Fills in a file whose first three members are set, from the frames that start in `bytes`. Free it
  * even on failure. */
 rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes, rv_error *err);
 

@@ -1,11 +1,9 @@
 #include "formats/vdif/walk.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     SERIAL_BYTES = 8,
@@ -124,40 +122,41 @@ static bool lock_in_window(rv_vdif_stream *stream, window w, int64_t end)
     return shortest <= RV_VDIF_MAX_FRAME_BYTES;
 }
 
-rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found, rv_error *err)
+rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const rv_vdif_volume *volume, bool *found,
+                          rv_error *err)
 {
-    int fd;
+    rv_vdif_reader reader = {.volume = volume};
     *found = false;
-    *stream = (rv_vdif_stream){.path = path};
-    RV_TRY(rv_infile_open(path, &fd, &stream->size, err));
+    *stream = (rv_vdif_stream){volume, volume->files[0]->path, .size = volume->size};
     uint8_t *buffer = malloc(PROBE_BYTES + PROBE_MARGIN);
     rv_status st = buffer ? RV_OK : rv_out_of_memory(err);
 
     if (st == RV_OK && stream->size > OPENING_BYTES) {
-        st = rv_infile_read(fd, path, buffer, OPENING_BYTES, 0, err);
-        *found = st == RV_OK && lock_in_window(stream, (window){buffer, 0, OPENING_BYTES}, 1);
+        st = rv_vdif_read_bytes(&reader, buffer, (rv_span){0, OPENING_BYTES}, err);
+        *found = st == RV_OK && lock_in_window(stream, (window){buffer, 0, OPENING_BYTES}, SERIAL_BYTES + 1);
     }
     /* A file may open with seconds of invalid frames, so look ever further in. */
     for (int64_t at = 0; st == RV_OK && !*found && at < stream->size;
          at = RV_MAX(at + PROBE_BYTES, at + at / 2)) {
         int64_t size = RV_MIN(PROBE_BYTES + PROBE_MARGIN, stream->size - at);
-        st = rv_infile_read(fd, path, buffer, (size_t)size, at, err);
+        st = rv_vdif_read_bytes(&reader, buffer, (rv_span){at, at + size}, err);
         *found = st == RV_OK && lock_in_window(stream, (window){buffer, at, size}, PROBE_BYTES);
     }
     free(buffer);
-    close(fd);
+    rv_vdif_reader_close(&reader);
     return st;
 }
 
-rv_status rv_vdif_refuse_frameless(const rv_vdif_stream *stream, rv_error *err)
+rv_status rv_vdif_refuse_frameless(const rv_vdif_volume *volume, rv_error *err)
 {
-    if (stream->size == 0)
+    const rv_input_file *file = volume->files[0];
+    if (file->size == 0 && volume->size == 0)
         return rv_fail(err, RV_INPUT, "%s: the file is empty. Fetch it again, or leave it out.",
-                       stream->path);
+                       file->path);
     return rv_fail(err, RV_INPUT,
                    "%s: no whole, valid VDIF frames (of at most 1 MiB) were found in it. Check the "
                    "file, or leave it out.",
-                   stream->path);
+                   file->path);
 }
 
 size_t rv_vdif_walk_bytes(const rv_vdif_stream *stream)
@@ -165,7 +164,16 @@ size_t rv_vdif_walk_bytes(const rv_vdif_stream *stream)
     return (size_t)(READ_BYTES + rv_vdif_stride(stream) + RV_VDIF_HEADER_BYTES);
 }
 
-/* The next frame's worth of the file and the header after it, or as much as there is. */
+static const rv_vdif_piece *find_cut(const rv_vdif_volume *volume, rv_span bytes)
+{
+    const rv_vdif_piece *piece = rv_vdif_piece_at(volume, bytes.first);
+    while (!piece->is_cut && piece->bytes.end < bytes.end)
+        piece++;
+    return piece->is_cut ? piece : NULL;
+}
+
+/* The next frame's worth of the file and the header after it, or as much as there is before the end
+ * or a cut. */
 static rv_status look_ahead(rv_vdif_walk *walk, window *w, rv_error *err)
 {
     const rv_vdif_stream *stream = walk->stream;
@@ -176,10 +184,14 @@ static rv_status look_ahead(rv_vdif_walk *walk, window *w, rv_error *err)
         int64_t last = RV_MIN(RV_MIN(walk->at + READ_BYTES, walk->end) + reach, stream->size);
         if (kept > 0)
             memmove(walk->buffer, walk->buffer + (walk->at - walk->held.first), (size_t)kept);
-        RV_TRY(rv_infile_read(walk->fd, stream->path, walk->buffer + kept,
-                              (size_t)(last - walk->at - kept), walk->at + kept, err));
+        RV_TRY(rv_vdif_read_bytes(&walk->reader, walk->buffer + kept,
+                                  (rv_span){walk->at + kept, last}, err));
         walk->held = (rv_span){walk->at, last};
     }
+    const rv_vdif_piece *cut =
+        stream->volume->n_pieces > 1 ? find_cut(stream->volume, (rv_span){walk->at, end}) : NULL;
+    if (cut)
+        end = RV_MIN(end, cut->bytes.end);
     *w = (window){walk->buffer + (walk->at - walk->held.first), walk->at, end - walk->at};
     return RV_OK;
 }
@@ -222,7 +234,7 @@ static bool pass_frame(rv_vdif_walk *walk, window w)
     int64_t stride = rv_vdif_stride(stream), length = rv_vdif_frame_bytes(&stream->model);
     int header_bytes = rv_vdif_header_bytes(&stream->model);
     int64_t next = is_frame(stream, w, stride) ? stride : find_frame(stream, w, stride);
-    walk->at += next;
+    walk->at += RV_MIN(next, w.size);
     if (next < stride || w.size < length)
         walk->skipped[RV_VDIF_CUT_FRAMES]++;
     else if (holds_fill(w.bytes + header_bytes, length - header_bytes))
@@ -243,7 +255,7 @@ static void pass_other(rv_vdif_walk *walk, window w)
         walk->at = RV_MIN(next, stream->serial_bytes);
         return;
     }
-    walk->at += next;
+    walk->at += n_bytes;
     if (n_bytes >= 4 && memcmp(w.bytes, FILL, 4) == 0)
         walk->skipped[RV_VDIF_FILL_BYTES] += n_bytes;
     else if (is_whole && w.bytes[3] >> 7)

@@ -6,20 +6,24 @@
 #define RV_FORMATS_VDIF_WALK_H
 
 #include "formats/vdif/header.h"
+#include "formats/vdif/volume.h"
 
 typedef struct {
-    const char *path;
+    const rv_vdif_volume *volume;
+    const char *path; /* of its first file */
     int64_t size;
     rv_vdif_header model; /* a valid frame, which gives the signature */
     int64_t model_offset;
     int serial_bytes; /* 8 if a packet serial number comes before each frame, else 0 */
 } rv_vdif_stream;
 
-/* Looks for frames that follow one another in `path`, and sets `*found` if there are any. */
-rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const char *path, bool *found, rv_error *err);
+/* Looks for frames that follow one another in an indexed volume, and sets `*found` if there are
+ * any. */
+rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const rv_vdif_volume *volume, bool *found,
+                          rv_error *err);
 
 /* The error for a file in which there are none. */
-rv_status rv_vdif_refuse_frameless(const rv_vdif_stream *stream, rv_error *err);
+rv_status rv_vdif_refuse_frameless(const rv_vdif_volume *volume, rv_error *err);
 
 /* From the start of one frame to that of the next. */
 static inline int64_t rv_vdif_stride(const rv_vdif_stream *stream)
@@ -38,7 +42,7 @@ typedef enum {
 
 typedef struct {
     const rv_vdif_stream *stream;
-    int fd;
+    rv_vdif_reader reader;
     uint8_t *buffer; /* rv_vdif_walk_bytes() */
     int64_t at, end; /* only frames that start in this range are given */
     rv_span held;    /* the bytes in the buffer; start with none */
