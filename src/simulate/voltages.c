@@ -60,11 +60,20 @@ typedef struct {
     int64_t frames_first; /* their first sample */
 } piece;
 
+static inline cfloat of_parts(float real, float imaginary)
+{
+    return (union {
+               float parts[2];
+               cfloat value;
+           }){{real, imaginary}}
+        .value;
+}
+
 /* Without the care for infinities that keeps the operator from being vectorised. */
 static inline cfloat times(cfloat a, cfloat b)
 {
-    return CMPLXF(crealf(a) * crealf(b) - cimagf(a) * cimagf(b),
-                  crealf(a) * cimagf(b) + cimagf(a) * crealf(b));
+    return of_parts(crealf(a) * crealf(b) - cimagf(a) * cimagf(b),
+                    crealf(a) * cimagf(b) + cimagf(a) * crealf(b));
 }
 
 static double complex phasor(double turns)
@@ -140,7 +149,8 @@ static void make_wave(const rv_receiver *r, workspace *w, int feed, int first_bi
                 times(a, w->skies[0][i + shift]) + times(b, w->skies[1][i + shift]), w->ramp[i]);
             float turn_rad = (float)(2 * M_PI / LENGTH) * (float)(first_bin + i);
             w->input[i + shift] = value;
-            w->slope_input[i + shift] = CMPLXF(-turn_rad * cimagf(value), turn_rad * crealf(value));
+            w->slope_input[i + shift] =
+                of_parts(-turn_rad * cimagf(value), turn_rad * crealf(value));
         }
     }
     fftwf_execute_dft(r->backward, w->input, w->wave);

@@ -357,7 +357,8 @@ static rv_status skim(scanner *s, rv_vdif_walk *walk, rv_error *err)
         rv_vdif_run from = {0}, to = {0};
         walk->end = RV_MIN(walk->at + run_bytes, end);
         RV_TRY(walk_frames(s, walk, &from, err));
-        if (from.bytes.end == walk->at && !from.is_untidy && is_settled(s, &from))
+        if (from.n_threads > 0 && from.bytes.end == walk->at && !from.is_untidy &&
+            is_settled(s, &from))
             RV_TRY(rv_vdif_find_leap(&skimmer, &from, end, &to, err));
         patience = to.n_threads ? 0 : RV_MIN(2 * patience + 1, MAX_PATIENCE);
         if (to.n_threads) {
