@@ -2,8 +2,8 @@
  *
  *   scans OUT FEEDS TILE_BANDS START,INTEGRATIONS,SOURCE,STATIONS...
  *
- * A scan's START is in seconds, and STATIONS has a bit for each that is present. scans.py has the
- * same array and the same formulae. */
+ * A scan's START is in seconds, and STATIONS has a bit for each that is present. The formulae are
+ * also in test_vlbi_outputs.py. */
 #include "base/arith.h"
 #include "formats/formats.h"
 
@@ -20,17 +20,18 @@ static rv_target targets[] = {{"3C454.3", {5.99, 0.28}},
 
 static void describe_array(rv_obs *obs)
 {
-    static const rv_antenna antennas[N_STATIONS] = {
-        {"BR", 1, {4e5, 1.5e6, -2e5}, false, RV_AZ_EL, 2.1, "", 2},
-        {"FD", 2, {1.7e6, -3e5, -2.5e5}, false, RV_EQUATORIAL, 6.5, "", 1},
-        {"MK", 3, {-3.3e6, -1e6, -1e6}, false, RV_NASMYTH_LEFT, 0, "", 2},
-        {"HOBART12M", 7, {2e5, 1e5, -4e3}, false, RV_XY_EAST_WEST, 0, "YX", 8}};
     static const double first_hz[N_BANDS] = {8400.75e6, 8402.25e6, 8403e6, 86220.49e6};
     obs->telescope = "VLBI";
     obs->site = (rv_site){0.6, -2.1, 0};
     obs->dut1_s = -0.1094;
-    obs->clock = (rv_clock){1315646281, 3000000, 1, 0};
-    memcpy(obs->antennas, antennas, sizeof antennas);
+    obs->clock = (rv_clock){1315699216, 3000000, 1, 0}; /* 2021-09-14T23:59:58 */
+    obs->antennas[0] = (rv_antenna){"BR", 1, {4e5, 1.5e6, -2e5}, false, RV_AZ_EL, 2.125, "", 2};
+    obs->antennas[1] =
+        (rv_antenna){"FD", 2, {1.7e6, -3e5, -2.5e5}, false, RV_EQUATORIAL, 6.5, "", 1};
+    obs->antennas[2] =
+        (rv_antenna){"MK", 3, {-3.3e6, -1e6, -1e6}, false, RV_NASMYTH_LEFT, 0, "", 2};
+    obs->antennas[3] =
+        (rv_antenna){"HOBART12M", 7, {2e5, 1e5, -4e3}, false, RV_XY_EAST_WEST, 0, "YX", 8};
     for (int band = 0; band < N_BANDS; band++)
         obs->bands[band].first_hz = first_hz[band];
 }

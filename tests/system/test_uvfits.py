@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.time import Time
+from casa import import_file
 from casacore.tables import table
 from harness import run, tool
 from live import await_true, correlating, send
@@ -22,12 +23,6 @@ from visibilities import open_strictly
 pytestmark = pytest.mark.filterwarnings("ignore:.*antenna numbers > 255")
 
 CENTRE = "--phase-centre=70,-20"
-
-# All that CASA's importuvfits does.
-IMPORTER = """
-#include <casacore/msfits/MSFits/MSFitsInput.h>
-int main(int, char **argv) { casacore::MSFitsInput(argv[2], argv[1]).readFitsFile(); }
-"""
 
 
 def write_both(revis, *arguments, name="out"):
@@ -125,15 +120,15 @@ def test_many_batches_of_rows_do_not_depend_on_threads(fast_revis):
 
 
 def test_casa_and_pyuvdata_at_255_256_and_257_antennas(fast_revis):
-    libraries = [f"-lcasa_{name}" for name in ("msfits", "ms", "tables", "fits", "casa")]
-    run(tool("g++"), "-xc++", "-", "-o", "import", *libraries, input=IMPORTER)
     for name in (255, 256, 257, "mwa"):
         job = [*write_mwa((109, 110)), "-c8"] if name == "mwa" else write_station(name)
         [path] = write_both(fast_revis, *job, name=name)
-        run("./import", path, f"{name}.ms")
-        whole, rows = assert_equal([path], f"{name}.uvh5"), table(f"{name}.ms", ack=False)
+        whole, rows = (
+            assert_equal([path], f"{name}.uvh5"),
+            table(ms := import_file(path), ack=False),
+        )
         casa = {key: rows.getcol(key) for key in rows.colnames() if key != "FLAG_CATEGORY"}
-        casa["CHAN_FREQ"] = table(f"{name}.ms/SPECTRAL_WINDOW", ack=False).getcell("CHAN_FREQ", 0)
+        casa["CHAN_FREQ"] = table(f"{ms}/SPECTRAL_WINDOW", ack=False).getcell("CHAN_FREQ", 0)
         assert np.array_equal([casa["ANTENNA1"], casa["ANTENNA2"]], antenna_indices(whole))
         order = [0, 2, 3, 1]
         assert np.array_equal(casa["DATA"], whole.data_array[..., order].conj())

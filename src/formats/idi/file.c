@@ -1,5 +1,6 @@
 #include "formats/idi/file.h"
 
+#include "base/arith.h"
 #include "base/infile.h"
 #include "base/memory.h"
 #include "formats/aips.h"
@@ -226,6 +227,7 @@ static rv_status read_antennas(rv_idi_file *f, const rv_hdu *table, rv_error *er
     rv_hdu_column names = rv_hdu_find(table, "ANNAME", true),
                   numbers = rv_hdu_find(table, "NOSTA", false),
                   own = rv_hdu_find(table, RV_AIPS_NUMBER_COLUMN, false);
+    assert(table->n_rows > 0);
     f->table.antennas = calloc((size_t)table->n_rows, sizeof *f->table.antennas);
     f->own_numbers = calloc((size_t)table->n_rows, sizeof *f->own_numbers);
     if (!f->table.antennas || !f->own_numbers)
