@@ -25,6 +25,12 @@ static inline double rv_random_unit(uint64_t *state)
     return (double)(rv_random(state) >> 11) * 0x1p-53;
 }
 
+/* From -1 to 1. */
+static inline float rv_signed_unit(uint64_t *state)
+{
+    return (float)(2 * rv_random_unit(state) - 1);
+}
+
 /* In [0, n). */
 static inline int rv_random_below(uint64_t *state, int n)
 {

@@ -1,6 +1,7 @@
 #include "base/arith.h"
 #include "cli/options.h"
 #include "kernels/check.h"
+#include "kernels/check_fx.h"
 #include "kernels/check_gridding.h"
 #include "kernels/gpu/check.h"
 #include "kernels/gpu/devices.h"
@@ -83,6 +84,8 @@ static rv_status test_set(score *s, const rv_kernels *set, const arguments *args
         putchar('\n');
         RV_TRY(record(s, set->name, "gridding", rv_check_gridding(set, args->seed, N_TRIALS, err),
                       err));
+        putchar('\n');
+        RV_TRY(record(s, set->name, "VLBI", rv_check_fx(set, args->seed, N_TRIALS, err), err));
         putchar('\n');
     }
     return RV_OK;

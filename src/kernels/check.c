@@ -252,3 +252,16 @@ double rv_kernel_case_operations(const rv_kernel_case *which)
     return 4.0 * (double)rv_triangle(which->n_inputs) * which->n_chans * which->n_times *
            which->n_repeats;
 }
+
+rv_status rv_floats_agree(const char *what, const float *got, const float *want, size_t count,
+                          float tolerance, rv_error *err)
+{
+    float largest = 1;
+    for (size_t i = 0; i < count; i++)
+        largest = fmaxf(largest, fabsf(want[i]));
+    for (size_t i = 0; i < count; i++)
+        if (!(fabsf(got[i] - want[i]) <= tolerance * largest))
+            return rv_fail(err, RV_DIFFERENT, "%s: value %zu is %g, but plain C gives %g", what, i,
+                           got[i], want[i]);
+    return RV_OK;
+}

@@ -33,4 +33,8 @@ rv_status rv_time_multiply(const rv_kernels *set, const rv_kernel_case *which, i
 /* Real multiply-adds in the case's shape, counting four for each complex one. */
 double rv_kernel_case_operations(const rv_kernel_case *which);
 
+/* The tolerance is a fraction of the largest value, or of 1 if that is more. */
+rv_status rv_floats_agree(const char *what, const float *got, const float *want, size_t count,
+                          float tolerance, rv_error *err);
+
 #endif

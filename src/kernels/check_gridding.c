@@ -2,42 +2,24 @@
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "kernels/check.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { PATCH_FLOATS = sizeof(rv_patch) / sizeof(float), MAX_PIXELS = 100 };
 
-static float signed_unit(uint64_t *state)
-{
-    return (float)(2 * rv_random_unit(state) - 1);
-}
-
-/* The tolerance is a fraction of the largest value, or of 1 if that is more. */
-static rv_status agree(const char *what, const float *got, const float *want, size_t count,
-                       float tolerance, rv_error *err)
-{
-    float largest = 1;
-    for (size_t i = 0; i < count; i++)
-        largest = fmaxf(largest, fabsf(want[i]));
-    for (size_t i = 0; i < count; i++)
-        if (!(fabsf(got[i] - want[i]) <= tolerance * largest))
-            return rv_fail(err, RV_DIFFERENT, "%s: value %zu is %g, but plain C gives %g", what, i,
-                           got[i], want[i]);
-    return RV_OK;
-}
-
 void rv_gridding_trial_fill(rv_gridding_trial *trial, int support, uint64_t *state)
 {
     trial->window = (rv_window){.support = support};
     for (int k = 0; k < RV_WINDOW_TERMS; k++)
         for (int i = 0; i < support; i++)
-            trial->window.terms[k][i] = signed_unit(state);
+            trial->window.terms[k][i] = rv_signed_unit(state);
     trial->plane = support + rv_random_below(state, 60000);
     for (rv_uv_point *p = trial->points; p < trial->points + RV_TRIAL_POINTS; p++) {
         float *reals[] = {&p->re, &p->im, &p->row_offset, &p->column_offset, &p->plane_offset};
         for (int i = 0; i < RV_COUNT(reals); i++)
-            *reals[i] = signed_unit(state);
+            *reals[i] = rv_signed_unit(state);
         p->row = (uint8_t)rv_random_below(state, RV_UV_TILE);
         p->column = (uint8_t)rv_random_below(state, RV_UV_TILE);
         p->plane = (uint16_t)(trial->plane - rv_random_below(state, support));
@@ -50,7 +32,8 @@ rv_status rv_gridding_trial_judge(const rv_gridding_trial *trial, rv_uv_piece pi
     rv_patch want;
     rv_kernels_c.gridding->grid(&trial->window, trial->plane, trial->points + piece.first,
                                 piece.count, &want);
-    return agree("gridding", (const float *)got, (const float *)&want, PATCH_FLOATS, 1e-5f, err);
+    return rv_floats_agree("gridding", (const float *)got, (const float *)&want, PATCH_FLOATS,
+                           1e-5f, err);
 }
 
 static rv_status check_points(const rv_gridding *set, int support, uint64_t *state, rv_error *err)
@@ -74,19 +57,19 @@ static rv_status check_points(const rv_gridding *set, int support, uint64_t *sta
             values[side][2 * i + 1] = t->points[i].im;
         }
     }
-    return agree("degridding", values[0], values[1], RV_COUNT(values[0]), 1e-5f, err);
+    return rv_floats_agree("degridding", values[0], values[1], RV_COUNT(values[0]), 1e-5f, err);
 }
 
 static rv_status check_pixels(const rv_gridding *set, uint64_t *state, rv_error *err)
 {
-    double depths[MAX_PIXELS], w = 1e5 * pow(signed_unit(state), 5);
+    double depths[MAX_PIXELS], w = 1e5 * pow(rv_signed_unit(state), 5);
     float values[2 * MAX_PIXELS], out[2][3 * MAX_PIXELS] = {{0}};
     size_t count = 1 + (size_t)rv_random_below(state, MAX_PIXELS);
     for (size_t i = 0; i < count; i++) {
-        depths[i] = signed_unit(state);
-        values[2 * i] = signed_unit(state);
-        values[2 * i + 1] = signed_unit(state);
-        out[0][i] = out[1][i] = signed_unit(state);
+        depths[i] = rv_signed_unit(state);
+        values[2 * i] = rv_signed_unit(state);
+        values[2 * i + 1] = rv_signed_unit(state);
+        out[0][i] = out[1][i] = rv_signed_unit(state);
     }
     for (int side = 0; side < 2; side++) {
         const rv_gridding *kernels = side ? rv_kernels_c.gridding : set;
@@ -94,7 +77,7 @@ static rv_status check_pixels(const rv_gridding *set, uint64_t *state, rv_error 
         kernels->screen(w, depths, count, cosines, sines);
         kernels->add_plane(out[side], values, cosines, sines, count);
     }
-    return agree("w-screen", out[0], out[1], RV_COUNT(out[0]), 1e-6f, err);
+    return rv_floats_agree("w-screen", out[0], out[1], RV_COUNT(out[0]), 1e-6f, err);
 }
 
 rv_status rv_check_gridding(const rv_kernels *set, uint64_t seed, int n_trials, rv_error *err)

@@ -27,7 +27,8 @@ static bool has_avx2(void)
 
 static const rv_kernels avx2 = {
     "avx2",         has_avx2,          {rv_across_inputs_avx2, rv_across_channels_avx2},
-    rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2};
+    rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
+    &rv_fx_avx2};
 #endif
 
 #ifdef RV_HAVE_AVX512
@@ -38,7 +39,8 @@ static bool has_avx512(void)
 
 static const rv_kernels avx512 = {
     "avx512",       has_avx512,        {rv_across_inputs_avx512, rv_across_channels_avx512},
-    rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2};
+    rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
+    &rv_fx_avx2};
 #endif
 
 #ifdef RV_HAVE_VNNI
@@ -49,7 +51,8 @@ static bool has_vnni(void)
 
 static const rv_kernels vnni = {
     "vnni",         has_vnni,          {rv_across_inputs_vnni, rv_across_channels_vnni},
-    rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2};
+    rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
+    &rv_fx_avx2};
 #endif
 
 #ifdef RV_HAVE_NEON
@@ -60,7 +63,8 @@ static bool has_dot_product(void)
 
 static const rv_kernels neon = {
     "neon",      has_dot_product, {rv_across_inputs_neon, rv_across_channels_neon},
-    rv_gather_c, &rv_spectral_c,  &rv_gridding_neon};
+    rv_gather_c, &rv_spectral_c,  &rv_gridding_neon,
+    &rv_fx_neon};
 #endif
 
 static bool always(void)
@@ -69,7 +73,8 @@ static bool always(void)
 }
 
 const rv_kernels rv_kernels_c = {"c",         always,         {rv_multiply_c, rv_multiply_c},
-                                 rv_gather_c, &rv_spectral_c, &rv_gridding_c};
+                                 rv_gather_c, &rv_spectral_c, &rv_gridding_c,
+                                 &rv_fx_c};
 
 const rv_kernels *const rv_kernel_sets[] = {
 #ifdef RV_HAVE_VNNI

@@ -4,6 +4,7 @@
 #define RV_KERNELS_KERNELS_H
 
 #include "base/error.h"
+#include "kernels/fx.h"
 #include "kernels/gridding.h"
 
 #include <stdbool.h>
@@ -113,6 +114,7 @@ typedef struct {
 
     const rv_spectral_steps *spectral;
     const rv_gridding *gridding;
+    const rv_fx *fx;
 } rv_kernels;
 
 /* Fastest first, ending with plain C and then NULL. */

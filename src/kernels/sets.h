@@ -30,6 +30,7 @@ void rv_across_inputs_neon(const rv_multiply *job);
 void rv_across_channels_neon(const rv_multiply *job);
 
 extern const rv_gridding rv_gridding_c, rv_gridding_avx2, rv_gridding_neon;
+extern const rv_fx rv_fx_c, rv_fx_avx2, rv_fx_neon;
 
 /* Multiplies re + i im by a * conj(b). */
 RV_INLINE void rv_apply_gains(double *re, double *im, const double *a, const double *b)

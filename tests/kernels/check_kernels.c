@@ -1,6 +1,7 @@
 /* The kernel checks of `revis selftest`, without the libraries that the rest of revis needs, so
  * that they can be cross-compiled. Prints "SET: CASE: ok" for each that passes. */
 #include "kernels/check.h"
+#include "kernels/check_fx.h"
 #include "kernels/check_gridding.h"
 
 #include <stdio.h>
@@ -26,6 +27,7 @@ int main(void)
                        rv_check_multiply(*set, &rv_kernel_cases[i], SEED, N_TRIALS, &err), &err);
         n_failed += report(*set, "output", rv_check_gather(*set, SEED, N_TRIALS, &err), &err);
         n_failed += report(*set, "gridding", rv_check_gridding(*set, SEED, N_TRIALS, &err), &err);
+        n_failed += report(*set, "VLBI", rv_check_fx(*set, SEED, N_TRIALS, &err), &err);
     }
     return n_failed > 0;
 }

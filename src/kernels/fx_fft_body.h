@@ -1,0 +1,265 @@
+/* The VLBI transform, for any instruction set; see fx_body.h. */
+#include "kernels/sets.h"
+
+#include <math.h>
+
+enum { LANES = RV_FX_LANES, GROUP = RV_FX_GROUP, CACHED_GROUPS = 256 };
+
+typedef struct {
+    floats re, im;
+} complexes;
+
+RV_INLINE complexes load_group(const float *group)
+{
+    return (complexes){load(group), load(group + LANES)};
+}
+
+RV_INLINE void store_group(float *group, complexes v)
+{
+    store(group, v.re);
+    store(group + LANES, v.im);
+}
+
+RV_INLINE complexes plus(complexes a, complexes b)
+{
+    return (complexes){add(a.re, b.re), add(a.im, b.im)};
+}
+
+RV_INLINE complexes minus(complexes a, complexes b)
+{
+    return (complexes){subtract(a.re, b.re), subtract(a.im, b.im)};
+}
+
+/* a - i b */
+RV_INLINE complexes minus_i(complexes a, complexes b)
+{
+    return (complexes){add(a.re, b.im), subtract(a.im, b.re)};
+}
+
+/* a + i b */
+RV_INLINE complexes plus_i(complexes a, complexes b)
+{
+    return (complexes){subtract(a.re, b.im), add(a.im, b.re)};
+}
+
+RV_INLINE complexes times(complexes a, complexes b)
+{
+    return (complexes){less_product(product(a.re, b.re), a.im, b.im),
+                       plus_product(product(a.re, b.im), a.im, b.re)};
+}
+
+/* sum + a b */
+RV_INLINE complexes plus_times(complexes sum, complexes a, complexes b)
+{
+    return (complexes){less_product(plus_product(sum.re, a.re, b.re), a.im, b.im),
+                       plus_product(plus_product(sum.im, a.re, b.im), a.im, b.re)};
+}
+
+/* The other output of a butterfly that made `sum` from `a`: 2 a - sum. */
+RV_INLINE complexes mirrored(complexes a, complexes sum)
+{
+    return (complexes){product_less(all(2), a.re, sum.re), product_less(all(2), a.im, sum.im)};
+}
+
+/* exp(2 pi i (turns + step * lane)), for a few turns at most. Taylor's series serves for a quarter
+ * of the angle, which is then doubled twice. */
+RV_INLINE complexes spin(float turns, float step)
+{
+    static const float lanes[LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
+    floats x = plus_product(all(turns), all(step), load(lanes));
+    x = product(subtract(x, nearest(x)), all((float)M_PI_2));
+    floats xx = product(x, x), s = all(1.0f / 362880), c = all(1.0f / 40320);
+    s = plus_product(all(1.0f / 120), xx, plus_product(all(-1.0f / 5040), xx, s));
+    s = plus_product(x, product(x, xx), plus_product(all(-1.0f / 6), xx, s));
+    c = plus_product(all(1.0f / 24), xx, plus_product(all(-1.0f / 720), xx, c));
+    c = plus_product(all(1), xx, plus_product(all(-0.5f), xx, c));
+    complexes twice = {less_product(all(1), add(s, s), s), product(add(s, s), c)};
+    return times(twice, twice);
+}
+
+RV_INLINE float fraction_of(double turns)
+{
+    return (float)(turns - rint(turns));
+}
+
+static void phasors(double turns, double step, int n_groups, float *out)
+{
+    float lane_step = fraction_of(step);
+    for (int g = 0; g < n_groups; g++, out += GROUP)
+        store_group(out, spin(fraction_of(turns + step * LANES * g), lane_step));
+}
+
+/* Finishes a radix-4 butterfly from the sums and differences of its even and odd inputs. */
+RV_INLINE void store_four(float *out, size_t stride, complexes even_sum, complexes even_difference,
+                          complexes odd_sum, complexes odd_difference)
+{
+    store_group(out, plus(even_sum, odd_sum));
+    store_group(out + stride, minus_i(even_difference, odd_difference));
+    store_group(out + 2 * stride, minus(even_sum, odd_sum));
+    store_group(out + 3 * stride, plus_i(even_difference, odd_difference));
+}
+
+/* The sum and the difference of samples `at` and `at + half`, each times its own factor. */
+RV_INLINE void first_pair(bool is_complex, rv_fx_samples in, size_t at, size_t half, complexes f,
+                          complexes g, complexes out[2])
+{
+    floats x = load(in.re + at), y = load(in.re + at + half);
+    if (is_complex) {
+        complexes a = times((complexes){x, load(in.im + at)}, f);
+        out[0] = plus_times(a, (complexes){y, load(in.im + at + half)}, g);
+        out[1] = mirrored(a, out[0]);
+    } else {
+        complexes a = {product(x, f.re), product(x, f.im)};
+        out[0] = (complexes){plus_product(a.re, y, g.re), plus_product(a.im, y, g.im)};
+        out[1] = (complexes){less_product(a.re, y, g.re), less_product(a.im, y, g.im)};
+    }
+}
+
+RV_INLINE void first_pass(bool is_complex, int radix, const rv_fx_fft *fft, rv_fx_samples in)
+{
+    size_t half = (size_t)fft->n_points / 2, part = (size_t)(fft->n_points / radix);
+    complexes f[4], even[2], odd[2];
+    float *out = fft->work;
+    for (int r = 0; r < radix; r++)
+        f[r] = load_group(fft->firsts[r]);
+    for (size_t at = 0; at < part; at += LANES, out += GROUP) {
+        first_pair(is_complex, in, at, half, f[0], f[radix / 2], even);
+        if (radix == 4) {
+            first_pair(is_complex, in, at + part, half, f[1], f[3], odd);
+            store_four(out, 2 * part, even[0], even[1], odd[0], odd[1]);
+        } else {
+            store_group(out, even[0]);
+            store_group(out + 2 * part, even[1]);
+        }
+    }
+}
+
+/* Splits each of `n_blocks` blocks in four parts of `stride` floats. */
+RV_INLINE void split(float *at, size_t stride, float (*twiddles)[3][2], size_t n_blocks)
+{
+    for (size_t b = 0; b < n_blocks; b++, at += 3 * stride) {
+        complexes w[3];
+        for (int r = 0; r < 3; r++)
+            w[r] = (complexes){all(twiddles[b][r][0]), all(twiddles[b][r][1])};
+        for (const float *end = at + stride; at < end; at += GROUP) {
+            complexes a = load_group(at), c = times(load_group(at + stride), w[0]);
+            complexes even = plus_times(a, load_group(at + 2 * stride), w[1]);
+            complexes odd = plus_times(c, load_group(at + 3 * stride), w[2]);
+            store_four(at, stride, even, mirrored(a, even), odd, mirrored(c, odd));
+        }
+    }
+}
+
+/* Goes depth first, so that a piece stays in cache for all its later levels. */
+static void middle_passes(const rv_fx_fft *fft)
+{
+    size_t total = (size_t)fft->n_points / LANES, top = total / (size_t)fft->first_radix;
+    size_t piece = total < CACHED_GROUPS ? total : CACHED_GROUPS;
+    for (size_t start = 0; start < total; start += piece) {
+        float *at = fft->work + start * GROUP;
+        float(*level)[3][2] = fft->twiddles;
+        for (int order = __builtin_ctzl(top); order > 0; level += total >> order, order -= 2) {
+            size_t length = (size_t)1 << order, n_blocks = length > piece ? 1 : piece >> order;
+            if (order == 2)
+                split(at, GROUP, level + start / 4, n_blocks);
+            else if (start % length == 0)
+                split(at, length / 4 * GROUP, level + (start >> order), n_blocks);
+        }
+    }
+}
+
+/* Lanes `first` to `first + 3` of eight frequencies, each lane now a vector, and turned. */
+RV_INLINE void load_lanes(const float *work, const uint32_t *places, const float *joins, int first,
+                          complexes out[4])
+{
+    floats parts[2][4];
+    RV_UNROLL
+    for (int part = 0; part < 2; part++) {
+        const float *from = work + (size_t)(part * LANES + first);
+        RV_UNROLL
+        for (int i = 0; i < 4; i++)
+            parts[part][i] = load_halves(from + places[i], from + places[i + 4]);
+        transpose_halves(parts[part]);
+    }
+    RV_UNROLL
+    for (int i = 0; i < 4; i++) {
+        out[i] = (complexes){parts[0][i], parts[1][i]};
+        if (first + i > 0)
+            out[i] = times(out[i], load_group(joins + (size_t)(first + i - 1) * GROUP));
+    }
+}
+
+/* A radix-8 butterfly. The compiler drops what only unwanted outputs need. */
+RV_INLINE void join_lanes(const complexes low[4], const complexes high[4], complexes out[LANES])
+{
+    complexes s[4], d[4];
+    RV_UNROLL
+    for (int i = 0; i < 4; i++) {
+        s[i] = plus(low[i], high[i]);
+        d[i] = minus(low[i], high[i]);
+    }
+    complexes even = plus(s[0], s[2]), odd = plus(s[1], s[3]);
+    out[0] = plus(even, odd);
+    out[4] = minus(even, odd);
+    even = minus(s[0], s[2]), odd = minus(s[1], s[3]);
+    out[2] = minus_i(even, odd);
+    out[6] = plus_i(even, odd);
+
+    floats root = all((float)M_SQRT1_2);
+    even = minus_i(d[0], d[2]), odd = minus_i(d[1], d[3]);
+    odd = minus_i(odd, odd);
+    out[1] = (complexes){plus_product(even.re, root, odd.re), plus_product(even.im, root, odd.im)};
+    out[5] = mirrored(even, out[1]);
+    even = plus_i(d[0], d[2]), odd = plus_i(d[1], d[3]);
+    odd = plus_i(odd, odd);
+    out[3] = (complexes){less_product(even.re, root, odd.re), less_product(even.im, root, odd.im)};
+    out[7] = mirrored(even, out[3]);
+}
+
+/* The segment's own phase and slope are a factor for each output, times one for each group. */
+RV_INLINE void last_pass(int n_outputs, const rv_fx_fft *fft, const rv_fx_segment *segment,
+                         float *spectrum)
+{
+    size_t length = (size_t)fft->n_points / LANES;
+    const float *work = fft->work, *joins = fft->joins;
+    const uint32_t *places = fft->places;
+    float slope = segment->slope, coarse[GROUP] = {0};
+    complexes fine[LANES];
+    for (int q = 0; q < n_outputs; q++)
+        fine[q] = spin((float)segment->turns + slope * (float)(length * (size_t)q), slope);
+
+    for (size_t k = 0; k < length; k += LANES, joins += (size_t)(LANES - 1) * GROUP) {
+        size_t lane = k / LANES % LANES;
+        if (lane == 0)
+            store_group(coarse, spin(slope * (float)k, slope * LANES));
+        complexes low[4], high[4], out[LANES];
+        load_lanes(work, places + k, joins, 0, low);
+        load_lanes(work, places + k, joins, 4, high);
+        join_lanes(low, high, out);
+        complexes factor = {all(coarse[lane]), all(coarse[LANES + lane])};
+        RV_UNROLL
+        for (int q = 0; q < n_outputs; q++)
+            store_group(spectrum + 2 * (k + length * (size_t)q),
+                        times(out[q], times(fine[q], factor)));
+    }
+}
+
+RV_INLINE void all_passes(bool is_complex, const rv_fx_fft *fft, rv_fx_samples in,
+                          const rv_fx_segment *segment, float *spectrum)
+{
+    if (fft->first_radix == 4)
+        first_pass(is_complex, 4, fft, in);
+    else
+        first_pass(is_complex, 2, fft, in);
+    middle_passes(fft);
+    last_pass(is_complex ? LANES : LANES / 2, fft, segment, spectrum);
+}
+
+static void transform(rv_fx_fft *fft, rv_fx_samples in, const rv_fx_segment *segment,
+                      float *spectrum)
+{
+    if (in.im)
+        all_passes(true, fft, in, segment, spectrum);
+    else
+        all_passes(false, fft, in, segment, spectrum);
+}
