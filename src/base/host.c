@@ -31,6 +31,11 @@ int64_t rv_host_memory_bytes(void)
     return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
+double rv_host_memory_limit(double given_bytes)
+{
+    return given_bytes > 0 ? given_bytes : 0.9 * (double)rv_host_memory_bytes();
+}
+
 double rv_host_cpu_s(void)
 {
     struct timespec used;

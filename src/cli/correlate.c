@@ -5,6 +5,8 @@
 #include "cli/options.h"
 #include "cli/print.h"
 #include "correlate/engine.h"
+#include "vlbi/engine.h"
+#include "vlbi/record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +18,14 @@ typedef struct {
     bool dry_run;
     const char *summary;
 } arguments;
+
+/* One of these plans is made, and the other stays zero. */
+typedef struct {
+    rv_plan array;
+    rv_vlbi_plan vlbi;
+    const rv_sink *sink;
+    const rv_output_format *format;
+} either_plan;
 
 enum {
     FORMAT = CLI_FIRST_KEY,
@@ -45,7 +55,7 @@ enum {
 static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
     {"output", 'o', "OUT", 0,
-     "A .uvh5 or .uvfits file, spead://HOST:PORT, or with --format a directory", 0},
+     "A .uvh5, .uvfits or .idifits file, spead://HOST:PORT, or with --format a directory", 0},
     {"format", FORMAT, "mwax-fits|gpubox", 0, "The MWA's own FITS, with a metafits to match", 0},
     {"raw", RAW, NULL, 0, "Plain sums of products: no scaling, corrections or flags", 0},
     {"precision", PRECISION, "single|double", 0, "Of UVH5 values; double holds raw sums exactly",
@@ -154,6 +164,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &args->source;
         state->child_inputs[1] = &options->corrections;
+        state->child_inputs[2] = &options->vlbi;
         break;
     case ARGP_KEY_SUCCESS:
         if (!options->output || !*options->output)
@@ -179,6 +190,26 @@ static const char *phasing_of(const json_t *plan)
     return json_is_object(json_object_get(plan, "phase_centre")) ? "phased" : "unphased";
 }
 
+/* Only a VLBI plan has these. */
+static void print_scans(FILE *stream, const json_t *plan)
+{
+    size_t i, k;
+    json_t *item, *station;
+    json_array_foreach(json_object_get(plan, "bands"), i, item)
+        fprintf(stream, "band %-6.0f %.10g to %.10g MHz, %s\n", cli_number(item, "id"),
+                cli_number(item, "lowest_hz") / 1e6,
+                (cli_number(item, "lowest_hz") + cli_number(item, "width_hz")) / 1e6,
+                cli_string(plan, "feeds"));
+    json_array_foreach(json_object_get(plan, "scans"), i, item) {
+        fprintf(stream, "scan        %s, %s, %s from %s:", cli_string(item, "name"),
+                cli_string(item, "source"), cli_quantity(item, "duration_s", RV_SECONDS).text,
+                cli_string(item, "start_utc"));
+        json_array_foreach(json_object_get(item, "stations"), k, station)
+            fprintf(stream, " %s", json_string_value(station));
+        fputc('\n', stream);
+    }
+}
+
 static void print_plan(FILE *stream, const json_t *plan)
 {
     bool ends = json_is_number(json_object_get(plan, "duration_s"));
@@ -191,6 +222,7 @@ static void print_plan(FILE *stream, const json_t *plan)
     fprintf(stream, "channels    %.0f of %s; bands: %zu\n", cli_number(plan, "n_channels"),
             cli_quantity(plan, "freq_res_hz", RV_HERTZ).text,
             json_array_size(json_object_get(plan, "band_ids")));
+    print_scans(stream, plan);
     fprintf(stream, "times       %s of %s (%.0f spectra each)\n",
             ends ? count_label(plan, "n_integrations").text : "any number",
             cli_quantity(plan, "time_res_s", RV_SECONDS).text, cli_number(plan, "n_spectra"));
@@ -227,19 +259,20 @@ static rv_status sum_up_live(rv_plan *plan, json_t *summary, rv_notes *notes, rv
     return RV_OK;
 }
 
-static rv_status correlate(rv_plan *plan, json_t *summary, rv_notes *notes, double start_s,
+static rv_status correlate(either_plan *plan, json_t *summary, rv_notes *notes, double start_s,
                            rv_error *err)
 {
     rv_tally tally;
     if (cli_verbosity == CLI_VERBOSE)
         print_plan(stderr, summary);
-    bool live = rv_source_is_live(plan->source);
+    bool live = plan->array.source && rv_source_is_live(plan->array.source);
     if (!live)
         cli_progress_start(cli_number(summary, "input_bytes"));
-    RV_TRY(rv_correlate(plan, live ? NULL : cli_progress, &tally, err));
+    RV_TRY(plan->vlbi.sink ? rv_vlbi_correlate(&plan->vlbi, cli_progress, &tally, err)
+                           : rv_correlate(&plan->array, live ? NULL : cli_progress, &tally, err));
     cli_progress_end();
     if (live)
-        RV_TRY(sum_up_live(plan, summary, notes, err));
+        RV_TRY(sum_up_live(&plan->array, summary, notes, err));
 
     json_t *losses = rv_tally_json(&tally);
     char causes[256];
@@ -253,15 +286,15 @@ static rv_status correlate(rv_plan *plan, json_t *summary, rv_notes *notes, doub
                                               (json_int_t)rv_host_peak_bytes()));
     const json_t *outputs = json_object_get(summary, "outputs");
     bool in_pieces = live && json_array_size(outputs) > 0;
-    if (plan->axes.n_integrations > 0)
-        cli_say("wrote %s%s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, %s.",
-                in_pieces ? json_string_value(json_array_get(outputs, 0)) : plan->options->output,
-                in_pieces && json_array_size(outputs) > 1 ? " and the pieces after it" : "", wall_s,
-                cli_number(summary, "n_integrations"),
-                cli_quantity(summary, "time_res_s", RV_SECONDS).text,
-                cli_number(summary, "n_channels"),
-                cli_quantity(summary, "freq_res_hz", RV_HERTZ).text,
-                cli_number(summary, "n_antennas"), phasing_of(summary));
+    if (plan->sink->output->axes->n_integrations > 0)
+        cli_say(
+            "wrote %s%s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, %s.",
+            in_pieces ? json_string_value(json_array_get(outputs, 0)) : plan->sink->output->path,
+            in_pieces && json_array_size(outputs) > 1 ? " and the pieces after it" : "", wall_s,
+            cli_number(summary, "n_integrations"),
+            cli_quantity(summary, "time_res_s", RV_SECONDS).text, cli_number(summary, "n_channels"),
+            cli_quantity(summary, "freq_res_hz", RV_HERTZ).text, cli_number(summary, "n_antennas"),
+            phasing_of(summary));
     return RV_OK;
 }
 
@@ -280,7 +313,7 @@ static bool same_name(const char *a, const char *b)
            (strcmp(rv_base_name(a), rv_base_name(b)) == 0 && lie_together(a, b));
 }
 
-static bool names_an_output(const char *path, const rv_plan *plan)
+static bool names_an_output(const char *path, const either_plan *plan)
 {
     size_t i;
     json_t *output;
@@ -288,30 +321,41 @@ static bool names_an_output(const char *path, const rv_plan *plan)
         if (same_name(path, json_string_value(output)))
             return true;
     }
-    return same_name(path, plan->output.path);
+    return same_name(path, plan->sink->output->path);
 }
 
 /* Opens the summary before the job, so that a bad name is not found only after hours. */
-static rv_status open_summary(rv_outfile **file, const char *path, const rv_plan *plan,
+static rv_status open_summary(rv_outfile **file, const char *path, const either_plan *plan,
                               rv_error *err)
 {
     if (!path || strcmp(path, "-") == 0)
         return RV_OK;
-    RV_TRY(rv_output_check(&plan->output, path, err));
+    RV_TRY(rv_output_check(plan->sink->output, path, err));
     /* It may be meant to lie in the output's directory, which is not there yet. */
-    if (!plan->format->extensions[0] && !rv_is_endpoint_url(plan->output.path) &&
+    if (!plan->format->extensions[0] && !rv_is_endpoint_url(plan->sink->output->path) &&
         !lie_together(path, path))
-        RV_TRY(rv_make_directory(plan->output.path, err));
+        RV_TRY(rv_make_directory(plan->sink->output->path, err));
     if (names_an_output(path, plan))
         return rv_fail(err, RV_USAGE, "%s: named by both -o and --summary. Give two names.", path);
-    return rv_outfile_open(file, path, plan->output.overwrite, err);
+    return rv_outfile_open(file, path, plan->sink->output->overwrite, err);
 }
 
-static rv_status run_plan(rv_plan *plan, const arguments *args, rv_notes *notes, double start_s,
+static rv_status make_plan(either_plan *plan, const rv_inputs *inputs,
+                           const rv_correlate_options *options, rv_notes *notes, rv_error *err)
+{
+    bool is_vlbi = options->vlbi.vex_path || options->vlbi.setup_path;
+    RV_TRY(is_vlbi ? rv_vlbi_plan_make(&plan->vlbi, inputs, options, notes, err)
+                   : rv_plan_make(&plan->array, inputs, options, notes, err));
+    plan->sink = is_vlbi ? plan->vlbi.sink : plan->array.sink;
+    plan->format = is_vlbi ? plan->vlbi.format : plan->array.format;
+    return RV_OK;
+}
+
+static rv_status run_plan(either_plan *plan, const arguments *args, rv_notes *notes, double start_s,
                           rv_error *err)
 {
     rv_outfile *file = NULL;
-    json_t *summary = rv_plan_json(plan);
+    json_t *summary = plan->vlbi.sink ? rv_vlbi_plan_json(&plan->vlbi) : rv_plan_json(&plan->array);
     rv_status st = summary ? open_summary(&file, args->summary, plan, err) : rv_out_of_memory(err);
     if (st == RV_OK && !args->dry_run)
         st = correlate(plan, summary, notes, start_s, err);
@@ -331,6 +375,7 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
 {
     static const struct argp_child children[] = {{&cli_source_argp, 0, "Input:", 4},
                                                  {&cli_corrections_argp, 0, "Corrections:", 4},
+                                                 {&cli_vlbi_argp, 0, "VLBI:", 4},
                                                  {&cli_common_argp, 0, NULL, -1},
                                                  {0}};
     static const struct argp argp = {
@@ -344,7 +389,7 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
     cli_parse(&argp, call, &args);
 
     rv_inputs inputs;
-    rv_plan plan = {0};
+    either_plan plan = {0};
     rv_status st = cli_find_inputs(&args.source, &inputs, err);
     if (args.options.source.url) {
         cli_progress_start(0);
@@ -352,14 +397,16 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
             st = rv_outfile_try(args.summary, args.options.overwrite, err);
     }
     if (st == RV_OK)
-        st = rv_plan_make(&plan, &inputs, &args.options, call->notes, err);
+        st = make_plan(&plan, &inputs, &args.options, call->notes, err);
     if (st == RV_OK)
         st = run_plan(&plan, &args, call->notes, start_s, err);
     if (st == RV_STOPPED && args.options.source.url) { /* a signal is how live input ends */
         rv_note(call->notes, RV_WARNING, "%s", err->text);
         st = RV_OK;
     }
-    rv_plan_free(&plan);
+    rv_plan_free(&plan.array);
+    rv_vlbi_plan_free(&plan.vlbi);
+    free(args.options.vlbi.clocks.clocks);
     rv_inputs_free(&inputs);
     return st;
 }

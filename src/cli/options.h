@@ -25,6 +25,9 @@ extern const struct argp cli_common_argp;
 /* Its input is an rv_correction_options. */
 extern const struct argp cli_corrections_argp;
 
+/* Its input is an rv_vlbi_options. */
+extern const struct argp cli_vlbi_argp;
+
 void cli_parse(const struct argp *argp, const cli_call *call, void *input);
 
 /* Free `inputs` even on failure. */

@@ -5,6 +5,7 @@
 #include "kernels/check_gridding.h"
 #include "kernels/gpu/check.h"
 #include "kernels/gpu/devices.h"
+#include "kernels/gpu/fx_stream.h"
 #include "kernels/gpu/spreader.h"
 
 #include <math.h>
@@ -136,6 +137,8 @@ static rv_status test_gpu(score *s, const rv_devices *devices, int device, const
         fflush(stdout);
     }
     RV_TRY(record(s, where, "gridding", rv_check_gpu_gridding(device, args->seed, err), err));
+    putchar('\n');
+    RV_TRY(record(s, where, "VLBI", rv_check_gpu_fx(device, args->seed, false, err), err));
     putchar('\n');
     return args->bench ? time_gpu(where, device, args->n_runs, err) : RV_OK;
 }

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PROGRAM_BYTES = 40 << 20 }; /* code, libraries and their caches */
-
 /* What a unit needs from its reading until its writing. */
 typedef struct {
     rv_work_unit unit;
@@ -76,7 +74,7 @@ double rv_engine_bytes(const rv_plan *plan)
     double weigher_bytes =
         (double)rv_weigher_bytes(plan->axes.obs->n_loss_groups, plan->grid.slice_spectra);
     double map_bytes = 3.0 * sizeof(uint32_t) * layout->n_rows * layout->row_products;
-    return PROGRAM_BYTES + map_bytes + plan->source->memory_bytes + plan->sink->memory_bytes +
+    return RV_PROGRAM_BYTES + map_bytes + plan->source->memory_bytes + plan->sink->memory_bytes +
            plan->n_workers * worker_bytes + plan->n_slots * weigher_bytes +
            (plan->n_slots + plan->n_accumulators) * (double)rv_counts_bytes(&plan->grid) +
            multiplier_of(plan)->host_bytes(plan);
@@ -88,13 +86,8 @@ static rv_status refuse_loss(const engine *e, const worker *w, const rv_loss *lo
     const rv_axes *axes = &e->plan->axes;
     int64_t sample =
         axes->origin + w->unit.spectra.first * axes->spectrum_samples + loss->samples.first;
-    return rv_fail(err, RV_INPUT,
-                   "%s and the files with it: data of band %d are lost at %s (%s), which --strict "
-                   "forbids. Mend the "
-                   "input, or leave out --strict to have losses as weights.",
-                   e->plan->source->name, axes->obs->bands[axes->bands[band]].id,
-                   rv_instant_label(rv_clock_instant(&axes->obs->clock, sample)).text,
-                   rv_loss_cause_name(loss->cause));
+    return rv_job_refuse_loss(e->plan->source, axes->obs->bands[axes->bands[band]].id, sample,
+                              loss->cause, err);
 }
 
 /* Whether a loss is only of what shifts, ours or the recorder's, reach for at an end of the

@@ -2,7 +2,6 @@
 
 #include "base/arith.h"
 #include "base/endpoint.h"
-#include "base/host.h"
 #include "base/text.h"
 #include "correlate/engine.h"
 #include "correlate/multiplier.h"
@@ -14,21 +13,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_RECORDED_INPUTS = 1000 };
-
 static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, rv_notes *notes)
 {
-    const rv_obs *obs = &plan->source->obs;
-    json_t *paths = json_array();
-    json_int_t n_files = 0;
-    for (size_t i = 0; i < inputs->n_files; i++)
-        if (!inputs->files[i].passed_over && ++n_files <= MAX_RECORDED_INPUTS)
-            json_array_append_new(paths, rv_json_text(inputs->files[i].path));
-    json_t *record = json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version",
-                               RV_VERSION, "command", rv_json_command(plan->options->command),
-                               "inputs", paths, "n_input_files", n_files, "metadata",
-                               obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(),
-                               "raw", plan->options->raw, "placeholders", obs->sky_remedy != NULL);
+    json_t *record = rv_job_record(plan->options, inputs, &plan->source->obs);
     json_object_update_new(record,
                            rv_corrections_json(&plan->corrections, &plan->options->corrections));
     json_object_set_new(record, "notes", notes->kept ? json_deep_copy(notes->kept) : json_null());
@@ -77,66 +64,16 @@ static rv_status check_unseen_losses(const rv_plan *plan, rv_notes *notes, rv_er
     return RV_OK;
 }
 
-/* Leaves the job to the CPU, saying why, if `auto` found a GPU that cannot do it. */
-static rv_status settle_device(rv_plan *plan, rv_notes *notes, rv_error *err)
+static double set_threads(void *context, int n_threads, int n_spare)
 {
-    rv_devices *devices = &plan->devices;
-    rv_error why;
-    if (devices->why_none)
-        rv_note(notes, RV_NOTE, "using the CPU, as there is no GPU to use (%s).",
-                devices->why_none);
-    if (devices->n_gpus == 0)
-        return RV_OK;
-    if (rv_fit_to_gpus(plan, &why) == RV_OK) {
-        rv_note(notes, RV_NOTE, "using %s: %d x %s.", devices->kind, devices->n_gpus,
-                devices->names[0]);
-        return RV_OK;
-    }
-    if (devices->insisted)
-        return rv_fail(err, RV_IO, "--device %s: %s. Ask for less, or give --device cpu.",
-                       devices->kind, why.text);
-    rv_note(notes, RV_WARNING, "using the CPU, because %s.", why.text);
-    *devices = (rv_devices){.kind = "cpu"};
-    return RV_OK;
-}
-
-static void set_threads(rv_plan *plan, int n_threads, int n_spare)
-{
+    rv_plan *plan = context;
     plan->n_threads = plan->n_slots = n_threads;
     plan->n_workers = n_threads + n_spare;
     if (plan->devices.n_gpus > 0)
         plan->n_slots = plan->n_workers; /* they only wait while a GPU computes */
     else if (plan->grid.n_slices > 1)
         plan->n_accumulators = (int)rv_ceil_div(n_threads, plan->grid.n_slices);
-    plan->memory_bytes = rv_engine_bytes(plan);
-}
-
-/* Takes as many threads as are asked for, are useful and fit in memory. */
-static rv_status fit_threads(rv_plan *plan, rv_notes *notes, rv_error *err)
-{
-    const rv_correlate_options *options = plan->options;
-    int64_t n_units = plan->grid.n_units;
-    double limit =
-        options->memory_bytes > 0 ? options->memory_bytes : 0.9 * (double)rv_host_memory_bytes();
-    int wanted = (int)RV_MIN(options->n_threads ? options->n_threads : rv_host_cores(), n_units);
-    for (int n_threads = wanted; n_threads >= 1; n_threads--) {
-        int most_spare = RV_MAX(RV_MAX(2, n_threads / 4), plan->devices.n_gpus * plan->n_streams);
-        for (int n_spare = (int)RV_MIN(most_spare, n_units - n_threads); n_spare >= 0; n_spare--) {
-            set_threads(plan, n_threads, n_spare);
-            if (plan->memory_bytes > limit)
-                continue;
-            if (n_threads < wanted)
-                rv_note(notes, RV_NOTE, "only %d of %d threads fit in %s of memory.", n_threads,
-                        wanted, rv_quantity_label(limit, RV_BYTES).text);
-            return RV_OK;
-        }
-    }
-    double needed = 1.001 * plan->memory_bytes; /* still enough when its label is rounded down */
-    return rv_fail(
-        err, RV_USAGE,
-        "this job needs %s of memory with one thread, and may use %s. Raise --memory, or "
-        "ask for fewer antennas or channels.",
-        rv_quantity_label(needed, RV_BYTES).text, rv_quantity_label(limit, RV_BYTES).text);
+    return plan->memory_bytes = rv_engine_bytes(plan);
 }
 
 static rv_status plan_sink(rv_plan *plan, rv_notes *notes, rv_error *err)
@@ -229,10 +166,13 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                     .interface = options->source.interface,
                     .ttl = options->ttl};
     RV_TRY(plan_sink(plan, notes, err));
-    RV_TRY(settle_device(plan, notes, err));
+    rv_error why;
+    bool misfits = plan->devices.n_gpus > 0 && rv_fit_to_gpus(plan, &why) != RV_OK;
+    RV_TRY(rv_job_settle_device(&plan->devices, misfits ? why.text : NULL, notes, err));
     if (rv_source_is_live(plan->source))
         plan->grid.n_abreast = 1; /* its samples come only once, in order */
-    return fit_threads(plan, notes, err);
+    return rv_job_fit_threads(options, plan->grid.n_units, plan->devices.n_gpus * plan->n_streams,
+                              set_threads, plan, notes, err);
 }
 
 void rv_plan_trim(rv_plan *plan)
@@ -271,36 +211,19 @@ static double input_bytes(const rv_axes *axes, int64_t n_spectra)
 json_t *rv_plan_json(const rv_plan *plan)
 {
     const rv_axes *axes = &plan->axes;
-    const rv_obs *obs = axes->obs;
-    json_t *bands = json_array(), *antennas = json_array(),
-           *facts = json_deep_copy(plan->provenance);
-    for (int b = 0; b < axes->n_bands; b++)
-        json_array_append_new(bands, json_integer(obs->bands[axes->bands[b]].id));
-    for (int a = 0; a < axes->n_antennas; a++)
-        json_array_append_new(antennas, rv_json_text(rv_axes_antenna(axes, a)->name));
+    json_t *facts = json_deep_copy(plan->provenance);
     int64_t n_spectra = 0;
     for (int i = 0; i < axes->n_recorded; i++)
         n_spectra += axes->recorded[i].end - axes->recorded[i].first;
-    rv_instant start = rv_clock_instant(&obs->clock, rv_axes_samples(axes, 0).first);
 
+    json_object_update_new(facts, rv_job_output_json(plan->sink, plan->format->name));
     json_object_update_new(
         facts,
-        json_pack("{ss sI ss sf sI sf sI si si so so si si sf}", "input_format", obs->format,
-                  "input_bytes", (json_int_t)input_bytes(axes, n_spectra), "start_utc",
-                  rv_instant_label(start).text, "duration_s",
-                  (double)(n_spectra * axes->spectrum_samples) / rv_clock_rate_hz(&obs->clock),
-                  "n_integrations", (json_int_t)axes->n_integrations, "time_res_s",
-                  rv_axes_integration_s(axes), "n_spectra", (json_int_t)axes->n_spectra,
-                  "n_antennas", axes->n_antennas, "n_inputs", rv_axes_n_inputs(axes), "antennas",
-                  antennas, "band_ids", bands, "n_channels", axes->n_bands * axes->n_chans,
-                  "average", axes->average, "freq_res_hz", axes->average * axes->native_width_hz));
-    json_object_update_new(
-        facts, json_pack("{si si}", "fft_samples", axes->spectrum_samples, "n_taps", axes->n_taps));
-    json_object_update_new(
-        facts,
-        json_pack("{ss sO sI ss si ss si sI sI}", "output_format", plan->format->name, "outputs",
-                  plan->sink->paths, "output_bytes", (json_int_t)plan->sink->bytes, "device",
-                  plan->devices.kind, "n_gpus", plan->devices.n_gpus, "kernel",
+        json_pack("{sI sf ss si ss si sI sI}", "input_bytes",
+                  (json_int_t)input_bytes(axes, n_spectra), "duration_s",
+                  (double)(n_spectra * axes->spectrum_samples) /
+                      rv_clock_rate_hz(&axes->obs->clock),
+                  "device", plan->devices.kind, "n_gpus", plan->devices.n_gpus, "kernel",
                   plan->devices.n_gpus ? plan->devices.kind : plan->kernels->name, "n_threads",
                   plan->n_threads, "n_work_units", (json_int_t)plan->grid.n_units, "memory_bytes",
                   (json_int_t)plan->memory_bytes));

@@ -2,27 +2,9 @@
 #ifndef RV_CORRELATE_PLAN_H
 #define RV_CORRELATE_PLAN_H
 
-#include "kernels/gpu/devices.h"
-#include "obs/sink.h"
 #include "pipeline/channeliser.h"
-#include "pipeline/corrections.h"
 #include "pipeline/grid.h"
-#include "pipeline/selection.h"
-
-/* Zero or NULL means that the user said nothing. */
-typedef struct {
-    rv_source_options source;
-    rv_selection selection;
-    rv_correction_options corrections;
-    const char *output, *format;
-    bool raw, is_double, overwrite, strict;
-    const char *device, *kernel;
-    int n_threads;
-    double memory_bytes;
-    double split_s; /* of live output */
-    int ttl;
-    char **command; /* ends with NULL; for the record */
-} rv_correlate_options;
+#include "pipeline/job.h"
 
 /* Must not move once made: its members point to one another. */
 typedef struct {

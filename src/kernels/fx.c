@@ -2,9 +2,8 @@
 
 #include "base/arith.h"
 #include "base/memory.h"
+#include "base/phasor.h"
 
-#include <complex.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,11 +18,6 @@ size_t rv_fx_fft_bytes(int n_points)
     return work_bytes(n_points) + 10 * (size_t)n_points;
 }
 
-static double complex phasor(double turns)
-{
-    return cexp(2 * M_PI * I * turns);
-}
-
 /* Block b of a level holds the frequencies whose remainder, by the number of blocks, is
  * remainders[b]. After the last level those are the frequencies themselves. */
 static void find_roots(rv_fx_fft *fft, uint32_t *remainders)
@@ -36,7 +30,7 @@ static void find_roots(rv_fx_fft *fft, uint32_t *remainders)
         for (int b = n_blocks - 1; b >= 0; b--) {
             uint32_t remainder = remainders[b];
             for (int r = 0; r < 3; r++) {
-                double complex w = phasor(-(r + 1.0) * remainder / (4.0 * n_blocks));
+                double complex w = rv_phasor(-(r + 1.0) * remainder / (4.0 * n_blocks));
                 root[b][r][0] = (float)creal(w);
                 root[b][r][1] = (float)cimag(w);
             }
@@ -53,7 +47,7 @@ static void find_joins(rv_fx_fft *fft)
     for (int k = 0; k < fft->n_points / RV_FX_LANES; k++) {
         float *join = fft->joins + rv_fx_place(k, RV_FX_LANES - 1);
         for (int lane = 1; lane < RV_FX_LANES; lane++, join += RV_FX_GROUP) {
-            double complex w = phasor(-(double)k * lane / fft->n_points);
+            double complex w = rv_phasor(-(double)k * lane / fft->n_points);
             join[0] = (float)creal(w);
             join[RV_FX_LANES] = (float)cimag(w);
         }
@@ -87,16 +81,9 @@ void rv_fx_fft_free(rv_fx_fft *fft)
     free(fft->joins);
 }
 
-/* Without the checks for infinity that C's own product makes. */
-static double complex times(double complex a, double complex b)
-{
-    return (creal(a) * creal(b) - cimag(a) * cimag(b)) +
-           (creal(a) * cimag(b) + cimag(a) * creal(b)) * (double complex)I;
-}
-
 static void tune_level(rv_fx_fft *fft, int first, int n_blocks, double complex turn)
 {
-    double complex twice = times(turn, turn), powers[3] = {turn, twice, times(twice, turn)};
+    double complex twice = rv_times(turn, turn), powers[3] = {turn, twice, rv_times(twice, turn)};
     for (int r = 0; r < 3; r++) {
         float re = (float)creal(powers[r]), im = (float)cimag(powers[r]);
         for (int b = first; b < first + n_blocks; b++) {
@@ -112,16 +99,16 @@ void rv_fx_tune(rv_fx_fft *fft, double step)
     fft->step = step;
     if (!fft->roots)
         return;
-    double complex powers[32] = {phasor(step)}; /* of the rotation over 2^i samples */
+    double complex powers[32] = {rv_phasor(step)}; /* of the rotation over 2^i samples */
     int order = __builtin_ctz((unsigned)fft->n_points);
     for (int i = 1; i < order; i++)
-        powers[i] = times(powers[i - 1], powers[i - 1]);
+        powers[i] = rv_times(powers[i - 1], powers[i - 1]);
 
     order -= fft->first_radix / 2;
     double complex start = 1;
-    for (int r = 0; r < fft->first_radix; r++, start = times(start, powers[order])) {
+    for (int r = 0; r < fft->first_radix; r++, start = rv_times(start, powers[order])) {
         double complex value = start;
-        for (int lane = 0; lane < RV_FX_LANES; lane++, value = times(value, powers[0])) {
+        for (int lane = 0; lane < RV_FX_LANES; lane++, value = rv_times(value, powers[0])) {
             fft->firsts[r][lane] = (float)creal(value);
             fft->firsts[r][RV_FX_LANES + lane] = (float)cimag(value);
         }

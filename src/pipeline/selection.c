@@ -89,9 +89,8 @@ static rv_status choose_bands_and_antennas(rv_axes *axes, rv_source *source,
     return st;
 }
 
-/* How many of `step` make `wanted`, up to `most`. */
-static rv_status count_steps(const char *option, double wanted, double step, double most,
-                             rv_unit unit, int64_t *count, rv_notes *notes, rv_error *err)
+rv_status rv_count_steps(const char *option, double wanted, double step, double most, rv_unit unit,
+                         int64_t *count, rv_notes *notes, rv_error *err)
 {
     double nearest = fmin(fmax(round(wanted / step), 1), most);
     double error = fabs(nearest * step - wanted);
@@ -125,8 +124,8 @@ static rv_status set_channels(rv_axes *axes, const char *name, const rv_selectio
 
     int64_t average = RV_MAX(selection->average, 1);
     if (selection->freq_res_hz > 0)
-        RV_TRY(count_steps("--freq-res", selection->freq_res_hz, axes->native_width_hz,
-                           axes->native_chans, RV_HERTZ, &average, notes, err));
+        RV_TRY(rv_count_steps("--freq-res", selection->freq_res_hz, axes->native_width_hz,
+                              axes->native_chans, RV_HERTZ, &average, notes, err));
     if (average > axes->native_chans)
         return rv_fail(err, RV_USAGE,
                        "--average %" PRId64 ": a band has %d channels. Give 1 to %d.", average,
@@ -162,8 +161,8 @@ static rv_status choose_channels(rv_axes *axes, const char *name, const rv_selec
     return RV_OK;
 }
 
-static rv_status set_integration(rv_axes *axes, const rv_selection *selection, rv_notes *notes,
-                                 rv_error *err)
+rv_status rv_select_integration(rv_axes *axes, const rv_selection *selection, rv_notes *notes,
+                                rv_error *err)
 {
     double spectrum_s = axes->spectrum_samples / rv_clock_rate_hz(&axes->obs->clock);
     double most = floor(fmin(MAX_SAMPLES / axes->spectrum_samples, 1e8 / spectrum_s));
@@ -172,8 +171,8 @@ static rv_status set_integration(rv_axes *axes, const rv_selection *selection, r
         return rv_fail(err, RV_USAGE, "--spectra %" PRId64 ": too many. Give at most %.0f.",
                        axes->n_spectra, most);
     if (selection->time_res_s > 0)
-        return count_steps("--time-res", selection->time_res_s, spectrum_s, most, RV_SECONDS,
-                           &axes->n_spectra, notes, err);
+        return rv_count_steps("--time-res", selection->time_res_s, spectrum_s, most, RV_SECONDS,
+                              &axes->n_spectra, notes, err);
     return RV_OK;
 }
 
@@ -247,18 +246,24 @@ static rv_status set_times(rv_axes *axes, const char *name, const rv_selection *
     return RV_OK;
 }
 
-rv_status rv_select(rv_axes *axes, rv_source *source, const rv_selection *selection,
-                    rv_notes *notes, rv_error *err)
+rv_status rv_selection_check(const rv_selection *selection, rv_error *err)
 {
-    *axes = (rv_axes){.obs = &source->obs, .n_taps = 1};
     if (selection->time_res_s > 0 && selection->spectra)
         return rv_fail(err, RV_USAGE,
                        "--time-res and --spectra say the same thing. Give only one.");
     if (selection->freq_res_hz > 0 && selection->average)
         return rv_fail(err, RV_USAGE,
                        "--freq-res and --average say the same thing. Give only one.");
+    return RV_OK;
+}
+
+rv_status rv_select(rv_axes *axes, rv_source *source, const rv_selection *selection,
+                    rv_notes *notes, rv_error *err)
+{
+    *axes = (rv_axes){.obs = &source->obs, .n_taps = 1};
+    RV_TRY(rv_selection_check(selection, err));
     RV_TRY(choose_bands_and_antennas(axes, source, selection, err));
     RV_TRY(choose_channels(axes, source->name, selection, notes, err));
-    RV_TRY(set_integration(axes, selection, notes, err));
+    RV_TRY(rv_select_integration(axes, selection, notes, err));
     return set_times(axes, source->name, selection, notes, err);
 }

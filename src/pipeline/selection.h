@@ -28,4 +28,15 @@ typedef struct {
 rv_status rv_select(rv_axes *axes, rv_source *source, const rv_selection *selection,
                     rv_notes *notes, rv_error *err);
 
+/* These are parts of that, for a job that makes its own axes. */
+rv_status rv_selection_check(const rv_selection *selection, rv_error *err);
+
+/* Sets `n_spectra`, from the length of a spectrum. */
+rv_status rv_select_integration(rv_axes *axes, const rv_selection *selection, rv_notes *notes,
+                                rv_error *err);
+
+/* How many of `step` make `wanted`, up to `most`. */
+rv_status rv_count_steps(const char *option, double wanted, double step, double most, rv_unit unit,
+                         int64_t *count, rv_notes *notes, rv_error *err);
+
 #endif

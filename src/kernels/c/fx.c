@@ -1,9 +1,7 @@
 /* The VLBI kernels as their definitions read. */
 #include "kernels/sets.h"
 
-#include <complex.h>
-#include <math.h>
-#include <string.h>
+#include "base/phasor.h"
 
 static float level_at(const uint8_t *data, const rv_fx_input *input, size_t bit)
 {
@@ -20,11 +18,6 @@ static void unpack(const uint8_t *data, const rv_fx_input *input, int64_t first,
             out.im[j] = level_at(data, input, bit + (size_t)input->bits) *
                         (input->conjugates ? -1.0f : 1.0f);
     }
-}
-
-static double complex phasor(double turns)
-{
-    return cexp(2 * M_PI * I * (turns - rint(turns)));
 }
 
 static void put(float *groups, int index, double complex value)
@@ -61,18 +54,18 @@ static void transform(rv_fx_fft *fft, rv_fx_samples in, const rv_fx_segment *seg
     double complex *points = (double complex *)(void *)fft->work, *roots = points + 2 * n;
     for (size_t j = 0; j < n; j++) {
         points[j] = (in.re[j] + (in.im ? in.im[j] * I : 0)) *
-                    phasor(segment->turns + segment->step * (double)j);
-        roots[j] = phasor(-(double)j / (double)n);
+                    rv_phasor(segment->turns + segment->step * (double)j);
+        roots[j] = rv_phasor(-(double)j / (double)n);
     }
     const double complex *bins = fourier(n, points, points + n, roots);
     for (int k = 0; k < rv_fx_groups(fft->n_chans) * RV_FX_LANES; k++)
-        put(spectrum, k, k < fft->n_chans ? bins[k] * phasor((double)segment->slope * k) : 0);
+        put(spectrum, k, k < fft->n_chans ? bins[k] * rv_phasor((double)segment->slope * k) : 0);
 }
 
 static void phasors(double turns, double step, int n_groups, float *out)
 {
     for (int j = 0; j < n_groups * RV_FX_LANES; j++)
-        put(out, j, phasor(turns + step * j));
+        put(out, j, rv_phasor(turns + step * j));
 }
 
 static void multiply_pair(const rv_fx_multiply *job, int a, int b)

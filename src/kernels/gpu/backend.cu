@@ -1,5 +1,5 @@
 /* The one file that the GPU compiler sees: the kernels, their launchers and the runtime calls. */
-#include "kernels/gpu/fft.cuh"
+#include "kernels/gpu/fx.cuh"
 #include "kernels/gpu/gridding.cuh"
 #include "kernels/gpu/integers.cuh"
 #include "kernels/gpu/output.cuh"
@@ -123,6 +123,16 @@ static rv_gpu_backend make_backend()
     };
     b.grid = [](void *stream, const rv_gpu_grid_args *args) {
         return launch(spread, args->n_pieces, stream, args);
+    };
+    b.fx_transform = [](void *stream, const rv_gpu_fx_args *args) {
+        return launch(fx_transform,
+                      smaller(args->n_blocks, args->band.n_inputs * fx_pieces_each(*args)), stream,
+                      args);
+    };
+    b.fx_multiply = [](void *stream, const rv_gpu_fx_args *args) {
+        return launch(fx_multiply,
+                      blocks_for((size_t)fx_square_count(args->band) * args->band.n_chans), stream,
+                      args);
     };
     return b;
 }

@@ -5,6 +5,7 @@
 #define RV_KERNELS_GPU_BACKEND_H
 
 #include "kernels/count.h"
+#include "kernels/fx.h"
 #include "kernels/gridding.h"
 
 #include <stdbool.h>
@@ -150,6 +151,20 @@ typedef struct {
     int n_pieces, plane;
 } rv_gpu_grid_args;
 
+/* Some segments of a band. A transform is `n_parts` interleaved ones of `part_points`, whose tables
+ * are as in rv_gpu_float_args. */
+typedef struct {
+    rv_fx_band band;
+    int first_segment, n_segments;
+    bool is_complex; /* the inputs that are transformed */
+    int n_parts, part_points;
+    const float *twiddles;
+    float *scratch;
+    int n_blocks, n_passes, radices[RV_GPU_MAX_PASSES];
+    float *spectra; /* complex, [input][segment][channel] */
+    float *sums;    /* as in rv_fx_multiply */
+} rv_gpu_fx_args;
+
 /* NULL, or the runtime's words for what went wrong. */
 typedef const char *rv_gpu_fault;
 
@@ -181,6 +196,8 @@ typedef struct {
     rv_gpu_fault (*gather)(void *stream, const rv_gpu_gather_args *args);
     rv_gpu_fault (*probe)(void *stream, const rv_gpu_probe_args *args);
     rv_gpu_fault (*grid)(void *stream, const rv_gpu_grid_args *args);
+    rv_gpu_fault (*fx_transform)(void *stream, const rv_gpu_fx_args *args);
+    rv_gpu_fault (*fx_multiply)(void *stream, const rv_gpu_fx_args *args);
 } rv_gpu_backend;
 
 const rv_gpu_backend *rv_gpu(void);

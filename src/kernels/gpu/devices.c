@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "kernels/gpu/check.h"
+#include "kernels/gpu/fx_stream.h"
 
 #include <stdint.h>
 #include <strings.h>
@@ -68,6 +69,8 @@ rv_status rv_devices_check(const rv_devices *devices, rv_error *err)
         rv_status st = rv_check_gpu_instruction(d, 1, &has_matrix_instruction, &cause);
         for (int i = 0; st == RV_OK && i < RV_N_QUICK_GPU_CHECKS; i++)
             st = rv_check_gpu(d, &rv_gpu_checks[i], 1, &cause);
+        if (st == RV_OK)
+            st = rv_check_gpu_fx(d, 1, true, &cause);
         if (st == RV_DIFFERENT)
             return rv_fail(err, RV_IO,
                            "%s device %d (%s) gives wrong answers (%.500s). Give --device cpu, and "

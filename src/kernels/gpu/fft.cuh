@@ -69,7 +69,8 @@ DEVICE void butterfly(float2 (&v)[5])
 
 /* One pass over `count` transforms of `n` points, which joins pieces of length `done`. */
 struct fft_pass {
-    const float2 *in, *twiddles;
+    float2 *in;
+    const float2 *twiddles;
     float2 *out;
     int n, count, done;
 };
@@ -103,6 +104,24 @@ DEVICE void large_radix_pass(const fft_pass &p, int radix)
             sum = plus(sum, times(in[r * stride], p.twiddles[phase * (2 * p.n / length)]));
         p.out[i] = sum;
     }
+}
+
+/* Every thread of the block must call it. Gives the bins. */
+DEVICE const float2 *all_passes(fft_pass p, int n_passes, const int *radices)
+{
+    for (int pass = 0; pass < n_passes; pass++) {
+        int radix = radices[pass];
+        switch (radix) {
+        case 2: small_radix_pass<2>(p); break;
+        case 3: small_radix_pass<3>(p); break;
+        case 4: small_radix_pass<4>(p); break;
+        case 5: small_radix_pass<5>(p); break;
+        default: large_radix_pass(p, radix);
+        }
+        __syncthreads();
+        p = {p.out, p.twiddles, p.in, p.n, p.count, p.done * radix};
+    }
+    return p.in;
 }
 
 /* Transforms are numbered by input, then band, then time. */
@@ -214,26 +233,11 @@ KERNEL void channelise(const rv_gpu_float_args args)
         n <= RV_GPU_SHARED_POINTS ? shared : (float2 *)args.scratch + 2 * (size_t)n * blockIdx.x;
 
     for (int first = blockIdx.x * batch; first < total; first += gridDim.x * batch) {
-        float2 *in = memory, *out = memory + batch * n;
-        int count = smaller(batch, total - first), done = 1;
-        unpack(args, first, count, in);
+        int count = smaller(batch, total - first);
+        unpack(args, first, count, memory);
         __syncthreads();
-        for (int pass = 0; pass < args.n_passes; pass++) {
-            int radix = args.radices[pass];
-            fft_pass p = {in, (const float2 *)args.twiddles, out, n, count, done};
-            switch (radix) {
-            case 2: small_radix_pass<2>(p); break;
-            case 3: small_radix_pass<3>(p); break;
-            case 4: small_radix_pass<4>(p); break;
-            case 5: small_radix_pass<5>(p); break;
-            default: large_radix_pass(p, radix);
-            }
-            __syncthreads();
-            out = in;
-            in = p.out;
-            done *= radix;
-        }
-        put_bins(args, first, count, in);
+        fft_pass pass = {memory, (const float2 *)args.twiddles, memory + batch * n, n, count, 1};
+        put_bins(args, first, count, all_passes(pass, args.n_passes, args.radices));
         __syncthreads();
     }
 }

@@ -64,23 +64,6 @@ struct rv_gpu_stream {
     size_t loss_room;
 };
 
-/* Calls the back end on the stream's device, unless an earlier call failed. */
-#define CALL(s, function, ...)                                                                     \
-    ((s)->fault = (s)->fault ? (s)->fault : rv_gpu()->choose((s)->device),                         \
-     (s)->fault = (s)->fault ? (s)->fault : rv_gpu()->function(__VA_ARGS__))
-
-/* Fours first, as they cost the least for each point. */
-static int factorise(int n, int radices[RV_GPU_MAX_PASSES])
-{
-    int count = 0;
-    for (; n % 4 == 0; n /= 4)
-        radices[count++] = 4;
-    for (int factor = 2; n > 1; factor++)
-        for (; n % factor == 0; n /= factor)
-            radices[count++] = factor;
-    return count;
-}
-
 static int point_count(const rv_gpu_job *job)
 {
     return job->spectrum_samples / (job->coding->is_complex ? 1 : 2);
@@ -88,8 +71,7 @@ static int point_count(const rv_gpu_job *job)
 
 bool rv_gpu_can_transform(const rv_gpu_job *job)
 {
-    int radices[RV_GPU_MAX_PASSES], count = factorise(point_count(job), radices);
-    return count == 0 || radices[count - 1] <= RV_GPU_MAX_RADIX;
+    return rv_gpu_can_factorise(point_count(job));
 }
 
 static size_t total_doubles(const rv_gpu_job *job)
@@ -143,7 +125,7 @@ static void size_floats(const rv_gpu_job *job, sizes *size)
                               (size_t)job->shape.n_inputs * sizeof(rv_gpu_phase);
     size_t two_transforms = 2 * (size_t)f->n_points * rv_sample_bytes(RV_F32);
     bool is_long = f->n_points > RV_GPU_SHARED_POINTS;
-    f->n_passes = factorise(f->n_points, f->radices);
+    f->n_passes = rv_gpu_factorise(f->n_points, f->radices);
     f->n_blocks = is_long
                       ? (int)rv_clamp(FFT_SCRATCH_BYTES / (int64_t)two_transforms, 8, FFT_BLOCKS)
                       : FFT_BLOCKS;
@@ -204,7 +186,7 @@ void *rv_gpu_allocate(rv_gpu_stream *s, size_t bytes)
     void *memory = NULL;
     if (!rv_grow(&s->allocations, s->n_allocations, sizeof memory))
         s->fault = "out of host memory";
-    if (bytes > 0 && !CALL(s, allocate, &memory, bytes))
+    if (bytes > 0 && !RV_GPU_CALL(s, allocate, &memory, bytes))
         s->allocations[s->n_allocations++] = memory;
     return memory;
 }
@@ -212,20 +194,16 @@ void *rv_gpu_allocate(rv_gpu_stream *s, size_t bytes)
 static void put(rv_gpu_stream *s, buffer to, const void *from)
 {
     if (s->size.bytes[to] > 0)
-        CALL(s, upload, s->queue, s->buffers[to], from, s->size.bytes[to]);
+        RV_GPU_CALL(s, upload, s->queue, s->buffers[to], from, s->size.bytes[to]);
 }
 
 static rv_status put_tables(rv_gpu_stream *s, rv_error *err)
 {
     const rv_gpu_job *job = s->job;
     rv_gpu_input inputs[RV_MAX_INPUTS];
-    float *twiddles = malloc(s->size.bytes[TWIDDLES] + 1);
+    float *twiddles = rv_gpu_twiddles(s->size.bytes[TWIDDLES] ? point_count(job) : 0);
     if (!twiddles)
         return rv_out_of_memory(err);
-    for (size_t k = 0; k < s->size.bytes[TWIDDLES] / rv_sample_bytes(RV_F32); k++) {
-        twiddles[2 * k] = (float)cos(M_PI * (double)k / point_count(job));
-        twiddles[2 * k + 1] = (float)-sin(M_PI * (double)k / point_count(job));
-    }
     for (int i = 0; i < job->shape.n_inputs; i++)
         inputs[i] = (rv_gpu_input){job->inputs[i].position, job->inputs[i].loss_group};
     put(s, INPUTS, inputs);
@@ -246,7 +224,7 @@ rv_status rv_gpu_stream_new(rv_gpu_stream **out, int device, const rv_gpu_job *j
     if (!s)
         return rv_out_of_memory(err);
     *s = (rv_gpu_stream){job, device, .size = size_stream(job)};
-    CALL(s, open_stream, &s->queue);
+    RV_GPU_CALL(s, open_stream, &s->queue);
     for (int b = 0; b < N_BUFFERS; b++)
         s->buffers[b] = rv_gpu_allocate(s, s->size.bytes[b]);
     return put_tables(s, err);
@@ -256,11 +234,7 @@ void rv_gpu_stream_free(rv_gpu_stream *s)
 {
     if (!s)
         return;
-    rv_gpu()->choose(s->device);
-    if (s->queue)
-        rv_gpu()->close_stream(s->queue);
-    for (size_t i = 0; i < s->n_allocations; i++)
-        rv_gpu()->release(s->allocations[i]);
+    rv_gpu_close(s->device, s->queue, s->allocations, s->n_allocations);
     free(s->allocations);
     free(s->losses);
     free(s);
@@ -283,12 +257,13 @@ static void mark_losses(rv_gpu_stream *s, const rv_block *block)
                                      (int)loss->samples.first, (int)loss->samples.end};
     }
     s->block.lost = s->buffers[LOST_BITS];
-    CALL(s, zero, s->queue, s->block.lost, s->size.bytes[LOST_BITS]);
+    RV_GPU_CALL(s, zero, s->queue, s->block.lost, s->size.bytes[LOST_BITS]);
     for (size_t i = 0; i < block->n_losses; i += LOSSES_AT_ONCE) {
         size_t count = RV_MIN(LOSSES_AT_ONCE, block->n_losses - i);
         rv_gpu_mark_args args = {s->block, s->buffers[LOSSES], (int)count};
-        CALL(s, upload, s->queue, s->buffers[LOSSES], s->losses + i, count * sizeof *s->losses);
-        CALL(s, mark_losses, s->queue, &args);
+        RV_GPU_CALL(s, upload, s->queue, s->buffers[LOSSES], s->losses + i,
+                    count * sizeof *s->losses);
+        RV_GPU_CALL(s, mark_losses, s->queue, &args);
     }
 }
 
@@ -335,7 +310,7 @@ void rv_gpu_upload(rv_gpu_stream *s, const rv_gpu_unit *unit)
                               .is_complex = job->coding->is_complex,
                               .levels = s->buffers[LEVELS],
                               .lost_words = s->size.lost_words};
-    CALL(s, upload, s->queue, s->buffers[DATA], block->data, used_bytes(job, block));
+    RV_GPU_CALL(s, upload, s->queue, s->buffers[DATA], block->data, used_bytes(job, block));
     put(s, BAND_STARTS, unit->band_starts);
     put(s, GAINS, unit->gains);
     put(s, PHASES, unit->phases);
@@ -352,8 +327,8 @@ static void multiply_pass(rv_gpu_stream *s)
         args.panels = s->buffers[PASS];
         args.totals = s->buffers[TOTALS];
         args.sums = s->buffers[SUMS];
-        CALL(s, zero, s->queue, args.totals, s->size.bytes[TOTALS]);
-        CALL(s, multiply_integers, s->queue, &args);
+        RV_GPU_CALL(s, zero, s->queue, args.totals, s->size.bytes[TOTALS]);
+        RV_GPU_CALL(s, multiply_integers, s->queue, &args);
     } else {
         rv_gpu_float_args args = s->size.floats;
         args.block = s->block;
@@ -365,7 +340,7 @@ static void multiply_pass(rv_gpu_stream *s)
         args.twiddles = s->buffers[TWIDDLES];
         args.scratch = s->buffers[SCRATCH];
         args.sums = s->buffers[SUMS];
-        CALL(s, multiply_floats, s->queue, &args);
+        RV_GPU_CALL(s, multiply_floats, s->queue, &args);
     }
 }
 
@@ -380,7 +355,7 @@ void rv_gpu_multiply(rv_gpu_stream *s)
     const rv_gpu_job *job = s->job;
     double *sums = s->buffers[SUMS];
     if (!s->block.data) {
-        CALL(s, zero, s->queue, sums, sum_doubles(s) * sizeof *sums);
+        RV_GPU_CALL(s, zero, s->queue, sums, sum_doubles(s) * sizeof *sums);
         return;
     }
     for (int chan = 0; chan < job->shape.n_chans; chan += job->pass_chans) {
@@ -392,7 +367,7 @@ void rv_gpu_multiply(rv_gpu_stream *s)
     if (s->size.floats.n_parts > 1) {
         rv_gpu_add_args args = {sums, sums + stride, sum_doubles(s), stride,
                                 s->size.floats.n_parts - 1};
-        CALL(s, add, s->queue, &args);
+        RV_GPU_CALL(s, add, s->queue, &args);
     }
 }
 
@@ -402,9 +377,9 @@ void rv_gpu_merge(rv_gpu_stream *s, double *total, rv_gpu_merging how)
     bool takes = how == RV_GPU_TAKE_TOTAL;
     rv_gpu_add_args args = {takes ? sums : total, takes ? total : sums, sum_doubles(s), 0, 1};
     if (how == RV_GPU_START_TOTAL)
-        CALL(s, copy, s->queue, total, sums, args.count * sizeof *sums);
+        RV_GPU_CALL(s, copy, s->queue, total, sums, args.count * sizeof *sums);
     else
-        CALL(s, add, s->queue, &args);
+        RV_GPU_CALL(s, add, s->queue, &args);
 }
 
 /* The bytes of a buffer that the unit's own integrations take. */
@@ -417,9 +392,9 @@ void rv_gpu_gather(rv_gpu_stream *s, const rv_cell_count *counts, const double *
 {
     const rv_gpu_job *job = s->job;
     if (counts)
-        CALL(s, upload, s->queue, s->buffers[COUNTS], counts, unit_share(s, COUNTS));
+        RV_GPU_CALL(s, upload, s->queue, s->buffers[COUNTS], counts, unit_share(s, COUNTS));
     if (counts && lost)
-        CALL(s, upload, s->queue, s->buffers[LOST], lost, unit_share(s, LOST));
+        RV_GPU_CALL(s, upload, s->queue, s->buffers[LOST], lost, unit_share(s, LOST));
     rv_gpu_gather_args args = {.sums = s->buffers[SUMS],
                                .integration_stride = rv_sums_count(job->shape),
                                .chan_stride = rv_sums_chan_stride(job->shape),
@@ -437,25 +412,17 @@ void rv_gpu_gather(rv_gpu_stream *s, const rv_cell_count *counts, const double *
                                .is_double = job->is_double,
                                .big_endian = job->big_endian,
                                .out = s->buffers[VALUES]};
-    CALL(s, gather, s->queue, &args);
+    RV_GPU_CALL(s, gather, s->queue, &args);
 }
 
 void rv_gpu_download(rv_gpu_stream *s, void *values)
 {
-    CALL(s, download, s->queue, values, s->buffers[VALUES], unit_share(s, VALUES));
+    RV_GPU_CALL(s, download, s->queue, values, s->buffers[VALUES], unit_share(s, VALUES));
 }
 
 rv_status rv_gpu_wait(rv_gpu_stream *s, rv_error *err)
 {
-    /* Even after a failure, so that nothing still uses the caller's memory. */
-    rv_gpu_fault last = s->queue ? rv_gpu()->wait(s->queue) : NULL;
-    s->fault = s->fault ? s->fault : last;
-    if (!s->fault)
-        return RV_OK;
-    return rv_fail(err, RV_IO,
-                   "%s device %d failed: %s. Check that it is sound and not in use, or give "
-                   "--device cpu.",
-                   rv_gpu()->name, s->device, s->fault);
+    return rv_gpu_finish(s->device, s->queue, &s->fault, err);
 }
 
 rv_status rv_gpu_probe(rv_gpu_stream *s, const uint8_t *fragments, int *out,
@@ -465,10 +432,11 @@ rv_status rv_gpu_probe(rv_gpu_stream *s, const uint8_t *fragments, int *out,
     size_t out_bytes = sizeof *out * RV_GPU_GROUP * RV_GPU_GROUP;
     void *in = rv_gpu_allocate(s, in_bytes);
     rv_gpu_probe_args args = {in, rv_gpu_allocate(s, out_bytes), rv_gpu_allocate(s, sizeof(int))};
-    CALL(s, upload, s->queue, in, fragments, in_bytes);
-    CALL(s, probe, s->queue, &args);
-    CALL(s, download, s->queue, out, args.out, out_bytes);
-    CALL(s, download, s->queue, has_matrix_instruction, args.has_matrix_instruction, sizeof(int));
+    RV_GPU_CALL(s, upload, s->queue, in, fragments, in_bytes);
+    RV_GPU_CALL(s, probe, s->queue, &args);
+    RV_GPU_CALL(s, download, s->queue, out, args.out, out_bytes);
+    RV_GPU_CALL(s, download, s->queue, has_matrix_instruction, args.has_matrix_instruction,
+                sizeof(int));
     return rv_gpu_wait(s, err);
 }
 

@@ -5,12 +5,10 @@
 #ifndef RV_KERNELS_GPU_STREAM_H
 #define RV_KERNELS_GPU_STREAM_H
 
-#include "kernels/gpu/backend.h"
+#include "kernels/gpu/queue.h"
 #include "kernels/kernels.h"
 #include "obs/block.h"
 #include "obs/obs.h"
-
-enum { RV_GPU_MAX_RADIX = 1024 }; /* an FFT's length may have no larger prime factor */
 
 /* What all the units of a job share. */
 typedef struct {

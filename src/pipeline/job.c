@@ -1,0 +1,97 @@
+#include "pipeline/job.h"
+
+#include "base/arith.h"
+#include "base/host.h"
+
+enum { MAX_RECORDED_INPUTS = 1000 };
+
+json_t *rv_job_record(const rv_correlate_options *options, const rv_inputs *inputs,
+                      const rv_obs *obs)
+{
+    json_t *paths = json_array();
+    json_int_t n_files = 0;
+    for (size_t i = 0; i < inputs->n_files; i++)
+        if (!inputs->files[i].passed_over && ++n_files <= MAX_RECORDED_INPUTS)
+            json_array_append_new(paths, rv_json_text(inputs->files[i].path));
+    return json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version", RV_VERSION,
+                     "command", rv_json_command(options->command), "inputs", paths, "n_input_files",
+                     n_files, "metadata",
+                     obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(), "raw",
+                     options->raw, "placeholders", obs->sky_remedy != NULL);
+}
+
+json_t *rv_job_output_json(const rv_sink *sink, const char *format)
+{
+    const rv_axes *axes = sink->output->axes;
+    json_t *bands = json_array(), *antennas = json_array();
+    for (int b = 0; b < axes->n_bands; b++)
+        json_array_append_new(bands, json_integer(axes->obs->bands[axes->bands[b]].id));
+    for (int a = 0; a < axes->n_antennas; a++)
+        json_array_append_new(antennas, rv_json_text(rv_axes_antenna(axes, a)->name));
+    return json_pack("{ss ss sI sf sI si si so so si si sf si si ss sO sI}", "input_format",
+                     axes->obs->format, "start_utc", rv_instant_label(rv_axes_start(axes, 0)).text,
+                     "n_integrations", (json_int_t)axes->n_integrations, "time_res_s",
+                     rv_axes_integration_s(axes), "n_spectra", (json_int_t)axes->n_spectra,
+                     "n_antennas", axes->n_antennas, "n_inputs", rv_axes_n_inputs(axes), "antennas",
+                     antennas, "band_ids", bands, "n_channels", axes->n_bands * axes->n_chans,
+                     "average", axes->average, "freq_res_hz", axes->average * axes->native_width_hz,
+                     "fft_samples", axes->spectrum_samples, "n_taps", axes->n_taps, "output_format",
+                     format, "outputs", sink->paths, "output_bytes", (json_int_t)sink->bytes);
+}
+
+rv_status rv_job_refuse_loss(const rv_source *source, int band_id, int64_t sample,
+                             rv_loss_cause cause, rv_error *err)
+{
+    return rv_fail(err, RV_INPUT,
+                   "%s and the files with it: data of band %d are lost at %s (%s), which --strict "
+                   "forbids. Mend the input, or leave out --strict to have losses as weights.",
+                   source->name, band_id,
+                   rv_instant_label(rv_clock_instant(&source->obs.clock, sample)).text,
+                   rv_loss_cause_name(cause));
+}
+
+rv_status rv_job_settle_device(rv_devices *devices, const char *why_not, rv_notes *notes,
+                               rv_error *err)
+{
+    if (devices->why_none)
+        rv_note(notes, RV_NOTE, "using the CPU, as there is no GPU to use (%s).",
+                devices->why_none);
+    if (devices->n_gpus == 0)
+        return RV_OK;
+    if (!why_not) {
+        rv_note(notes, RV_NOTE, "using %s: %d x %s.", devices->kind, devices->n_gpus,
+                devices->names[0]);
+        return RV_OK;
+    }
+    if (devices->insisted)
+        return rv_fail(err, RV_IO, "--device %s: %s. Ask for less, or give --device cpu.",
+                       devices->kind, why_not);
+    rv_note(notes, RV_WARNING, "using the CPU, because %s.", why_not);
+    *devices = (rv_devices){.kind = "cpu"};
+    return RV_OK;
+}
+
+rv_status rv_job_fit_threads(const rv_correlate_options *options, int64_t n_units, int n_streams,
+                             rv_thread_setter *set, void *plan, rv_notes *notes, rv_error *err)
+{
+    double limit = rv_host_memory_limit(options->memory_bytes), bytes = 0;
+    int wanted = (int)RV_MIN(options->n_threads ? options->n_threads : rv_host_cores(), n_units);
+    for (int n_threads = wanted; n_threads >= 1; n_threads--) {
+        int most_spare = RV_MAX(RV_MAX(2, n_threads / 4), n_streams);
+        for (int n_spare = (int)RV_MIN(most_spare, n_units - n_threads); n_spare >= 0; n_spare--) {
+            bytes = set(plan, n_threads, n_spare);
+            if (bytes > limit)
+                continue;
+            if (n_threads < wanted)
+                rv_note(notes, RV_NOTE, "only %d of %d threads fit in %s of memory.", n_threads,
+                        wanted, rv_quantity_label(limit, RV_BYTES).text);
+            return RV_OK;
+        }
+    }
+    double needed = 1.001 * bytes; /* still enough when its label is rounded down */
+    return rv_fail(
+        err, RV_USAGE,
+        "this job needs %s of memory with one thread, and may use %s. Raise --memory, or "
+        "ask for fewer antennas or channels.",
+        rv_quantity_label(needed, RV_BYTES).text, rv_quantity_label(limit, RV_BYTES).text);
+}
