@@ -5,6 +5,7 @@ REVIS_FUZZ_SECONDS=N runs each for N seconds from a random seed instead. A failu
 
 import io
 import os
+import re
 import struct
 import tarfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import captures
 import mwax
 import pytest
+import schedules
 import solutions
 import xeng
 from harness import BUILD, run, tool
@@ -138,6 +140,44 @@ def xeng_seeds(_):
         yield bytes([i, 0]) + b"".join(xeng.packets(values, layout, 2, packet_bytes=160))
 
 
+def vex_seeds(_):
+    jive = [("exper_name = t1", "target_correlator = JIVE"), ("-4e-13", "-4e-7 : 1e-20 sec/sec^2")]
+    listed = [
+        ("= VDIF", "= INTERLACEDVDIFD/2:1,0/5032/2"),
+        ("az : el", "az : el; nasmyth = : left"),
+    ]
+    for changes in ([], schedules.WITH_DATASTREAMS, schedules.WITH_THREADS, jive + listed):
+        yield schedules.write("seed", schedules.SCHEDULE, *changes).read_bytes()
+
+
+def setup_seeds(_):
+    more = """threads = 3, 5-6 ; note\nmount = xy-ns\ncentred = yes\nascends = no\ntone-base = 10 kHz
+        channels = 1 2 GHz, L, 8 MHz, H V, thread 2, index 1\nchannels = 3 GHz, U, 1 MHz, thread 2"""
+    return [schedules.SETUP.encode(), (schedules.SETUP + more).encode()]
+
+
+def eop_seeds(_):
+    return [text.encode() for text in (schedules.FINALS, schedules.C04_14, schedules.ERP)]
+
+
+def im_seeds(revis):
+    revis("delays", "--vex", schedules.write("a", schedules.SCHEDULE), "--scan=early", "-o", "a.im")
+    yield re.sub(rb"(\.\d)\d+e", rb"\1e", Path("a.im").read_bytes())
+    calc = """START YEAR: 2021, START MONTH: 9, START DAY: 14, START HOUR: 9, START MINUTE: 0
+        START SECOND: 0, NUM TELESCOPES: 1, TELESCOPE 0 NAME: AA, TELESCOPE 0 MOUNT: XYEW
+        TELESCOPE 0 OFFSET (m): 8, TELESCOPE 0 X (m): 4e6, TELESCOPE 0 Y (m): 5e5
+        TELESCOPE 0 Z (m): 4.9e6, NUM SOURCES: 1, SOURCE 0 NAME: s, SOURCE 0 RA: 3, SOURCE 0 DEC: 1
+        NUM SCANS: 1, SCAN 0 IDENTIFIER: a, SCAN 0 START (S): 0, SCAN 0 DUR (S): 9
+        SCAN 0 POINTING SRC: 0, SCAN 0 NUM PHS CTRS: 1, SCAN 0 PHS CTR 0: 0, NUM SPACECRAFT: 0
+        NUM EOPS: 1, EOP 0 TIME (mjd): 59471.375, EOP 0 UT1_UTC (sec): -0.1
+        EOP 0 XPOLE (arcsec): 0.2, EOP 0 YPOLE (arcsec): 0.3, OBSCODE: t1"""
+    yield calc.replace(",", "\n").encode()
+
+
+# For these, each word of the seeds goes in a dictionary, and so do some awkward ones.
+WORDY = {"vex", "setup", "eop", "im"}
+AWKWARD = [b"nan", b"inf", b"1e308", b"-0", b"2147483648", b"$BITSTREAMS;", b"2016y366d23h59m60s"]
+
 TARGETS = {
     "values": (values_seeds, 100_000),
     "numbers": (numbers_seeds, 2_000),
@@ -151,6 +191,10 @@ TARGETS = {
     "spead": (spead_seeds, 2_000),
     "vdif": (vdif_seeds, 2_000),
     "xeng": (xeng_seeds, 1_000),
+    "vex": (vex_seeds, 1_500),
+    "setup": (setup_seeds, 2_000),
+    "eop": (eop_seeds, 5_000),
+    "im": (im_seeds, 500),
 }
 
 
@@ -159,10 +203,15 @@ def test_fuzz(name, fast_revis):
     program = tool(BUILD / "fuzz" / f"fuzz-{name}")
     make_seeds, n_runs = TARGETS[name]
     Path("corpus").mkdir()
-    for i, seed in enumerate(make_seeds(fast_revis)):
+    seeds = list(make_seeds(fast_revis))
+    for i, seed in enumerate(seeds):
         Path("corpus", str(i)).write_bytes(seed)
     seconds = int(os.environ.get("REVIS_FUZZ_SECONDS", 0))
     limits = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={n_runs}"]
+    if name in WORDY:
+        words = sorted({*re.findall(rb"[$&a-zA-Z][\w/-]{1,30}", b" ".join(seeds)), *AWKWARD})
+        Path("words").write_bytes(b"".join(b'"%s"\n' % word for word in words))
+        limits.append("-dict=words")
     done = run(program, *limits, "-timeout=25", "corpus", status=None, timeout=seconds + 600)
     culprits = [path.read_bytes().hex() for path in Path().glob("**/*-" + "?" * 40)]
     assert done.returncode == 0, f"{done.stderr[-6000:]}\ninput, in hex: {culprits}"

@@ -44,6 +44,7 @@ void write_text(const char *path, const char *text)
 int main(void)
 {
     return test_text() + test_units() + test_time() + test_outfile() + test_inputs() +
-               test_geometry() + test_scheduler() + test_grid() + test_weights() !=
+               test_geometry() + test_orientation() + test_scheduler() + test_grid() +
+               test_weights() !=
            0;
 }

@@ -19,6 +19,7 @@
 int test_geometry(void);
 int test_grid(void);
 int test_inputs(void);
+int test_orientation(void);
 int test_outfile(void);
 int test_scheduler(void);
 int test_text(void);

@@ -127,11 +127,29 @@ TEST(lists_of_ranges)
         assert_refused(join_range(joined, bad[i], &err), RV_INPUT, bad[i]);
 }
 
+TEST(signed_quantities_and_drifts)
+{
+    static const char *const bad[] = {"", "1", "m", "--1 m", "nan m", "1e999 m", "1 s", "1 m m"};
+    double value;
+    assert_true(rv_parse_signed("-14 mm", RV_METRES, NULL, &value) && value == -0.014);
+    assert_true(rv_parse_signed(" +2 ", RV_METRES, "km", &value) && value == 2000);
+    assert_true(rv_parse_signed("8.20049GHz", RV_HERTZ, "Hz", &value) && value == 8200490000);
+    for (int i = 0; i < RV_COUNT(bad); i++)
+        assert_false(rv_parse_signed(bad[i], RV_METRES, NULL, &value));
+
+    assert_true(rv_parse_drift("-31557.6 km / yr", RV_METRES, &value));
+    assert_near(value, -1, 1e-15);
+    assert_true(rv_parse_drift("2e-13", RV_SECONDS, &value) && value == 2e-13);
+    assert_false(rv_parse_drift("2 ps", RV_SECONDS, &value));
+    assert_false(rv_parse_drift("2 ps/", RV_SECONDS, &value));
+}
+
 int test_units(void)
 {
     const struct CMUnitTest units[] = {
         cmocka_unit_test(quantities_in_usual_spellings),
         cmocka_unit_test(bad_quantities_are_refused),
+        cmocka_unit_test(signed_quantities_and_drifts),
         cmocka_unit_test(labels_parse_back),
         cmocka_unit_test(integers_are_whole_and_in_range),
         cmocka_unit_test(directions_in_usual_spellings),
