@@ -151,8 +151,10 @@ def vex_seeds(_):
 
 
 def setup_seeds(_):
-    more = """threads = 3, 5-6 ; note\nmount = xy-ns\ncentred = yes\nascends = no\ntone-base = 10 kHz
-        channels = 1 2 GHz, L, 8 MHz, H V, thread 2, index 1\nchannels = 3 GHz, U, 1 MHz, thread 2"""
+    more = """threads = 3, 5-6 ; note\nmount = xy-ns\ncentred = yes\nascends = no
+        tone-base = 10 kHz
+        channels = 1 2 GHz, L, 8 MHz, H V, thread 2, index 1
+        channels = 3 GHz, U, 1 MHz, thread 2"""
     return [schedules.SETUP.encode(), (schedules.SETUP + more).encode()]
 
 

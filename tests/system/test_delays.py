@@ -64,13 +64,13 @@ def test_the_model_is_calcs(revis, data, job, kind):
     assert max(worst[:2]) < 0.1 and max(worst[2:]) < 0.5
     assert largest(errors("AZ")) < 1e-4 and largest(errors("EL")) < 1e-4
 
-    # ma008 has the error of a one-sided step of 1e-4 rad, and sima has the troposphere.
+    # ma008 has the error of one-sided steps of 1e-4 rad, west and north; sima has the troposphere.
     uvw = np.array([errors(axis) for axis in "UVW"])
-    w = np.array([ours.values(s, "W") for s in ours.stations])
     if job == "ma008":
-        uvw -= np.array([-w, w, 0 * w]) * 0.5e-4
+        v, w = (np.array([ours.values(s, axis) for s in ours.stations]) for axis in "VW")
+        uvw -= 0.5e-4 * np.array([np.tan(-0.10104) * v - w, w, 0 * w])
     print("u, v and w, in m:", np.abs(uvw).max(axis=(1, 2, 3)).round(3))
-    assert largest(uvw) < {"ma008": 0.5, "sima": 4}[job]
+    assert largest(uvw) < {"ma008": 0.1, "sima": 4}[job]
 
 
 def test_a_setup_file_and_the_iers_table(revis, data):
@@ -146,7 +146,8 @@ def test_a_leap_second_does_not_jolt_the_earth(revis):
 
 
 def test_phase_centres_and_scans_of_a_calc_file(revis, calc):
-    more = """SOURCE 1 NAME: near\nSOURCE 1 RA: 3.3867508046241599\nSOURCE 1 DEC: -0.1010415645421680
+    more = """SOURCE 1 NAME: near
+        SOURCE 1 RA: 3.3867508046241599\nSOURCE 1 DEC: -0.1010415645421680
         SCAN 1 IDENTIFIER: b\nSCAN 1 START (S): 440\nSCAN 1 DUR (S): 10\nSCAN 1 POINTING SRC: 0
         SCAN 1 NUM PHS CTRS: 2\nSCAN 1 PHS CTR 0: 1\nSCAN 1 PHS CTR 1: 0\n"""
     counts = [("SOURCES:        1", "SOURCES: 2"), ("SCANS:          1", "SCANS: 2")]
