@@ -57,8 +57,8 @@ static void put_converters(FILE *f, const rv_network *net, const rv_dish *dish)
 static void put_feeds(FILE *f, const rv_network *net, const rv_dish *dish)
 {
     for (int p = 0; p < dish->n_feeds; p++)
-        fprintf(f, "  if_def = &IF_%c : %c : %c : 0 MHz : U : %.6f MHz : 0 Hz;\n", dish->feeds[p],
-                'A' + p, dish->feeds[p], (double)net->tone_spacing_hz / 1e6);
+        fprintf(f, "  if_def = &IF_%c : : %c : 0 MHz : U : %.6f MHz : 0 Hz;\n", dish->feeds[p],
+                dish->feeds[p], (double)net->tone_spacing_hz / 1e6);
 }
 
 static void put_threads(FILE *f, const rv_network *net, const rv_dish *dish)

@@ -127,6 +127,13 @@ def test_a_missing_chunk_splices_no_frames(revis, station, serial, first, extra)
     assert says(check(revis, ["f/0", "f/1", "f/2"], station), "lacks 2 of 11 chunks")
 
 
+def test_a_short_chunk_splices_no_frames(revis, station):
+    paths = chunks(b"".join(station.frames().values()), range(3000, 38400, 3000))
+    os.truncate(paths[2], 3000 - 5 * station.frame_bytes)
+    lose_bytes(station, 9000 - 5 * station.frame_bytes, 9000)
+    assert says(check(revis, paths, station), "truncated frames: 1")
+
+
 def test_few_files_are_open(fast_revis, station):
     chunks(b"".join(station.frames().values()), range(100, 38400, 100))
     fast_revis(
@@ -151,3 +158,14 @@ def test_glance(revis):
         assert recording["threads"] == [0, 1, 2, 3]
         assert (recording["first"][1], recording["last"][1]) == (500, 499)
         assert recording["last"][0] - recording["first"][0] == 2
+
+
+def test_a_vlbi_job_takes_both(fast_revis):
+    fast_revis("simulate", "vdif", "-o", "sim", "--antennas=2", "--bandwidth=1MHz")
+    first, second = (Path(f"sim/sim_{code}_No0001.vdif").read_bytes() for code in ("Aa", "Ab"))
+    save_mark6(mark6([first[i : i + 8032] for i in range(0, len(first), 8032)], 3, 4))
+    chunks(second, range(50001, len(second), 50001), "e_Ab_1")
+    job = ["correlate", "--vex", "sim/sim.vex", "-t", "64ms", "-o"]
+    fast_revis(*job, "plain.uvh5", "sim")
+    fast_revis(*job, "sets.uvh5", *Path().glob("[mf]/*"))
+    fast_revis("compare", "plain.uvh5", "sets.uvh5", "--tolerance=0")

@@ -10,12 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    PROBE_FRAMES = 16,
-    FRAMES_OF_EACH_THREAD = 4,
-    MAX_PROBE_FRAMES = 1 << 13,
-    MAX_PROBES = 1024
-};
+enum { PROBE_FRAMES = 8, FRAMES_OF_EACH_THREAD = 4, MAX_PROBE_FRAMES = 1 << 13, MAX_PROBES = 1024 };
 
 typedef struct {
     rv_vdif_stream stream;

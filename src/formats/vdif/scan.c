@@ -288,7 +288,8 @@ static rv_status walk_frames(scanner *s, rv_vdif_walk *walk, rv_vdif_run *run, r
             RV_TRY(add_segment(file, (rv_vdif_segment){frame.offset, .stamps = NO_RANGE}, err));
         if (run)
             rv_vdif_run_add(run, file, &frame);
-        sample_codes(s, frame.payload, payload_bytes);
+        if (file->layout.bits >= 4)
+            sample_codes(s, frame.payload, payload_bytes);
         RV_TRY(
             take_sighting(s, rv_vdif_thread(&frame.header),
                           (sighting){rv_vdif_stamp(&frame.header), frame.offset,
@@ -432,7 +433,7 @@ rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes,
         st = rv_out_of_memory(err);
     finish_index(file);
     memcpy(file->skipped, walk.skipped, sizeof file->skipped);
-    file->looks_signed = file->layout.bits >= 4 && s.n_outer > s.n_sampled * 2 / 3;
+    file->looks_signed = s.n_outer > s.n_sampled * 2 / 3;
     return st;
 }
 

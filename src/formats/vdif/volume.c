@@ -133,6 +133,17 @@ static rv_status join_pieces(rv_vdif_volume *volume, rv_error *err)
     return RV_OK;
 }
 
+/* A chunk that is shorter than its two equal neighbours has lost its end. */
+static void mark_short_chunks(rv_vdif_volume *volume)
+{
+    for (size_t i = 1; i + 1 < volume->n_pieces; i++) {
+        rv_vdif_piece *p = &volume->pieces[i];
+        int64_t usual = volume->files[p[-1].file]->size;
+        p->is_cut |=
+            volume->files[p[1].file]->size == usual && volume->files[p->file]->size < usual;
+    }
+}
+
 rv_status rv_vdif_index_volume(rv_vdif_volume *volume, bool only_ends, rv_error *err)
 {
     for (int i = 0; i < (int)volume->n_files; i++) {
@@ -143,7 +154,10 @@ rv_status rv_vdif_index_volume(rv_vdif_volume *volume, bool only_ends, rv_error 
     }
     if (volume->n_pieces > 0)
         qsort(volume->pieces, volume->n_pieces, sizeof *volume->pieces, by_number);
-    return join_pieces(volume, err);
+    RV_TRY(join_pieces(volume, err));
+    if (volume->packing == RV_VDIF_FLEXBUFF)
+        mark_short_chunks(volume);
+    return RV_OK;
 }
 
 bool rv_vdif_pass_over(const rv_vdif_volume *volume)

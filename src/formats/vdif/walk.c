@@ -133,7 +133,8 @@ rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const rv_vdif_volume *volume, 
 
     if (st == RV_OK && stream->size > OPENING_BYTES) {
         st = rv_vdif_read_bytes(&reader, buffer, (rv_span){0, OPENING_BYTES}, err);
-        *found = st == RV_OK && lock_in_window(stream, (window){buffer, 0, OPENING_BYTES}, SERIAL_BYTES + 1);
+        *found = st == RV_OK &&
+                 lock_in_window(stream, (window){buffer, 0, OPENING_BYTES}, SERIAL_BYTES + 1);
     }
     /* A file may open with seconds of invalid frames, so look ever further in. */
     for (int64_t at = 0; st == RV_OK && !*found && at < stream->size;
