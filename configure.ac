@@ -26,6 +26,7 @@ RV_LIBRARY([zlib], [zlib], [zlib.h], [z], [compress2], [zlib1g-dev])
 RV_LIBRARY([liblzf], [liblzf], [lzf.h], [lzf], [lzf_decompress], [liblzf-dev])
 RV_LIBRARY([libpng], [libpng], [png.h], [png], [png_image_write_to_memory], [libpng-dev])
 RV_LIBRARY([inih], [inih], [ini.h], [inih], [ini_parse_stream], [libinih-dev])
+RV_LIBRARY([giza], [giza], [giza.h], [giza], [giza_open_device_size], [giza-dev], [RV_HAVE_GIZA])
 AC_SUBST([DEP_CPPFLAGS])
 AC_SUBST([DEP_LIBS])
 

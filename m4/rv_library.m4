@@ -1,12 +1,13 @@
-# RV_LIBRARY(NAME, MODULES, HEADER, LIBRARY, FUNCTION, DEBIAN-PACKAGE)
+# RV_LIBRARY(NAME, MODULES, HEADER, LIBRARY, FUNCTION, DEBIAN-PACKAGE, [MACRO])
 # Finds a library under --with-NAME=DIR, or through the first of the pkg-config MODULES that
 # exists, or on the compiler's own paths. Adds to DEP_CPPFLAGS and DEP_LIBS.
+# With MACRO the library is optional, unless --with-NAME is given, and MACRO is defined if it is found.
 AC_DEFUN([RV_LIBRARY], [
-AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where $1 is installed])], [], [with_$1=yes])
+AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where $1 is installed])], [], [with_$1=check])
 rv_cflags= rv_libs="-l$4"
 AS_CASE([$with_$1],
-  [no], [AC_MSG_ERROR([revis cannot be built without $1])],
-  [yes], [for rv_module in $2; do
+  [no], [m4_ifval([$7], [], [AC_MSG_ERROR([revis cannot be built without $1])])],
+  [yes|check], [for rv_module in $2; do
             if test -n "$PKG_CONFIG" && $PKG_CONFIG --exists $rv_module; then
               rv_cflags=`$PKG_CONFIG --cflags $rv_module`
               rv_libs=`$PKG_CONFIG --libs $rv_module`
@@ -20,14 +21,17 @@ AS_CASE([$with_$1],
 
 rv_saved_cppflags=$CPPFLAGS rv_saved_libs=$LIBS
 CPPFLAGS="$rv_cflags $CPPFLAGS" LIBS="$rv_libs $LIBS"
+rv_found=no
 AC_MSG_CHECKING([for $1])
-AC_LINK_IFELSE(
+AS_IF([test "$with_$1" != no], [AC_LINK_IFELSE(
   [AC_LANG_PROGRAM([[#include <$3>]], [[void (*volatile f)(void) = (void (*)(void))$5; return !f;]])],
-  [AC_MSG_RESULT([$rv_libs])],
-  [AC_MSG_RESULT([no])
-   AC_MSG_ERROR([$1 is missing or too old. Load its module, give --with-$1=DIR, or install $6.])])
+  [rv_found=$rv_libs])])
+AC_MSG_RESULT([$rv_found])
 CPPFLAGS=$rv_saved_cppflags LIBS=$rv_saved_libs
-DEP_CPPFLAGS="$DEP_CPPFLAGS $rv_cflags" DEP_LIBS="$DEP_LIBS $rv_libs"
+AS_IF([test "$rv_found" != no],
+  [DEP_CPPFLAGS="$DEP_CPPFLAGS $rv_cflags m4_ifval([$7], [-D$7])" DEP_LIBS="$DEP_LIBS $rv_libs"],
+  [test -z "$7" || { test "$with_$1" != no && test "$with_$1" != check; }],
+  [AC_MSG_ERROR([$1 is missing or too old. Load its module, give --with-$1=DIR, or install $6.])])
 ])
 
 # RV_KERNEL_SET(NAME, FLAGS, HEADER, STATEMENT)
