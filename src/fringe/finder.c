@@ -190,7 +190,7 @@ static bool agrees(double scatter, double freedom, double expected)
 
 static bool predicts_noise(const rv_strip *s)
 {
-    return s->powers[0] && s->baseline->integration_s > 0;
+    return s->powers[0] && s->baseline->integration_s > 0 && !s->survey->is_rescaled;
 }
 
 /* It rests on the scatter, which no scaling can mislead, unless there are too few values for one.

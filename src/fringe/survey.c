@@ -159,10 +159,13 @@ static rv_status choose_products(choice *c, const char *list, rv_error *err)
     return RV_OK;
 }
 
-static void list_combs(rv_survey *s, const rv_fringe_options *options)
+static void read_record(rv_survey *s, const rv_fringe_options *options)
 {
     size_t i;
-    const json_t *tones;
+    const json_t *tones, *correction;
+    s->has_sums = json_is_true(json_object_get(s->table->record, "raw"));
+    json_array_foreach(json_object_get(s->table->record, "corrections"), i, correction)
+        s->is_rescaled |= json_is_string(correction) && !strcmp(json_string_value(correction), "van_vleck");
     if (options->comb.spacing_hz > 0)
         s->combs[s->n_combs++] = options->comb;
     json_array_foreach(json_object_get(s->table->record, "tones"), i, tones) {
@@ -177,8 +180,7 @@ rv_status rv_survey_open(rv_survey *s, const rv_fringe_options *options, rv_erro
 {
     choice c = {.survey = s};
     RV_TRY(rv_table_open(&s->table, options->path, err));
-    s->has_sums = json_is_true(json_object_get(s->table->record, "raw"));
-    list_combs(s, options);
+    read_record(s, options);
     RV_TRY(rv_survey_bands(s, options->bands, err));
     RV_TRY(choose_products(&c, options->products, err));
     RV_TRY(rv_survey_scans(s, options, err));

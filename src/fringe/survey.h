@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     rv_table *table;
     bool has_sky_frequencies, has_sums;
+    bool is_rescaled; /* by a quantisation correction, which raises the noise */
     rv_comb combs[RV_MAX_COMBS];
     int n_combs;
 
