@@ -68,7 +68,7 @@ def site_blocks(site, position, start):
         "SITE": ["site_position = {} m : {} m : {} m".format(*position)],
         "ANTENNA": ["axis_type = az : el", "axis_offset = 0 m"],
         "CLOCK": [
-            f"clock_early = : {site.clock[0] * 1e6!r} usec : {vex_date(start)} : {site.clock[1]!r}"
+            f"clock_early = : {site.clock[0] * 1e6!r} usec : {vex_date(start)} : {site.clock[1]}"
         ],
         "FREQ": [
             f"chan_def = : {edge!r} Hz : {'UL'[c.is_lower]} : {site.width_hz!r} Hz"
