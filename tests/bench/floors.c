@@ -3,7 +3,7 @@
  *   floors multiply KERNEL N   N multiply-adds of bytes, as independent instructions
  *   floors cherk               the MWA job's products by OpenBLAS, on floats already in memory
  *   floors io IN OUT           reads IN, and writes the MWA job's output size to the page cache
- *   floors fft                 one second of 256 MWAX inputs through FFTW's best plan
+ *   floors fft POINTS N        N complex transforms in cache, by FFTW's best plan
  *   floors read IN BYTES       reads that much of IN
  *   floors pcap IN             reads every frame of IN through libpcap */
 #include "base/arith.h"
@@ -97,18 +97,30 @@ static int copy(const char *from, const char *to)
     return failed | close(in) | close(out);
 }
 
-static int transform(double *start_s)
+/* A short trial chooses between the best plans in place and out of place. */
+static int transform(int length, int64_t count, double *start_s)
 {
-    enum { LENGTH = 6400, N_SPECTRA = 200 };
-    fftwf_complex *in = fftwf_alloc_complex(LENGTH), *out = fftwf_alloc_complex(LENGTH);
-    fftwf_plan plan =
-        in && out ? fftwf_plan_dft_1d(LENGTH, in, out, FFTW_FORWARD, FFTW_MEASURE) : NULL;
-    if (plan)
-        memset(in, 0, LENGTH * sizeof *in);
+    fftwf_complex *in = fftwf_alloc_complex((size_t)length),
+                  *out = fftwf_alloc_complex((size_t)length);
+    fftwf_plan best = NULL;
+    double best_s = 0;
+    for (int in_place = 0; in && out && in_place < 2; in_place++) {
+        fftwf_plan plan =
+            fftwf_plan_dft_1d(length, in, in_place ? in : out, FFTW_FORWARD, FFTW_PATIENT);
+        memset(in, 0, (size_t)length * sizeof *in);
+        double cpu_s = -rv_host_cpu_s();
+        for (int i = 0; plan && i < 1000; i++)
+            fftwf_execute(plan);
+        cpu_s += rv_host_cpu_s();
+        if (plan && (!best || cpu_s < best_s)) {
+            best = plan;
+            best_s = cpu_s;
+        }
+    }
     *start_s = rv_host_cpu_s();
-    for (int i = 0; plan && i < N_INPUTS * N_SPECTRA; i++)
-        fftwf_execute(plan);
-    return !plan;
+    for (int64_t i = 0; best && i < count; i++)
+        fftwf_execute(best);
+    return !best;
 }
 
 static int read_start(const char *path, int64_t bytes)
@@ -153,8 +165,8 @@ int main(int argc, char **argv)
         failed = copy(argv[2], argv[3]);
     else if (argc == 3 && strcmp(argv[1], "pcap") == 0)
         failed = read_capture(argv[2]);
-    else if (argc == 2 && strcmp(argv[1], "fft") == 0)
-        failed = transform(&start_s);
+    else if (argc == 4 && strcmp(argv[1], "fft") == 0)
+        failed = transform((int)strtol(argv[2], NULL, 10), strtoll(argv[3], NULL, 10), &start_s);
     else if (argc == 4 && strcmp(argv[1], "read") == 0)
         failed = read_start(argv[2], strtoll(argv[3], NULL, 10));
     if (failed)

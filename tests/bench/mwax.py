@@ -26,7 +26,7 @@ def main():
         kernel, [sub] = timing.vector_kernel(*job), sky.glob("*.sub")
         s = timing.best_s(
             {
-                "FFTW": lambda: floor_s("fft"),
+                "FFTW": lambda: floor_s("fft", 6400, 256 * 200),
                 "multiply floor": lambda: floor_s("multiply", kernel, MULTIPLY_ADDS),
                 "I/O floor": lambda: floor_s("read", sub, SECONDS * SECOND_BYTES) / SECONDS,
                 "correlate": lambda: (

@@ -16,6 +16,8 @@ KERNELS = {
     "add",
     "gather",
     "spread",
+    "fx_transform",
+    "fx_multiply",
 }
 HIDDEN = ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 SAMPLES = ROOT / "data-samples" / "vdif"
