@@ -8,6 +8,7 @@
 #include "vlbi/engine.h"
 #include "vlbi/record.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -348,6 +349,7 @@ static rv_status make_plan(either_plan *plan, const rv_inputs *inputs,
                    : rv_plan_make(&plan->array, inputs, options, notes, err));
     plan->sink = is_vlbi ? plan->vlbi.sink : plan->array.sink;
     plan->format = is_vlbi ? plan->vlbi.format : plan->array.format;
+    assert(plan->sink);
     return RV_OK;
 }
 

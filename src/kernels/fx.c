@@ -64,7 +64,7 @@ bool rv_fx_fft_init(rv_fx_fft *fft, int n_points, int n_chans)
     fft->roots = calloc(length / 3, sizeof *fft->roots);
     fft->twiddles = calloc(length / 3, sizeof *fft->twiddles);
     fft->places = calloc(length, sizeof *fft->places);
-    fft->joins = rv_buffer_new(2 * (RV_FX_LANES - 1) * length * sizeof(float));
+    fft->joins = rv_buffer_new(length * 2 * (RV_FX_LANES - 1) * sizeof(float));
     if (!fft->roots || !fft->twiddles || !fft->places || !fft->joins)
         return false;
     find_roots(fft, (uint32_t *)(void *)fft->work);

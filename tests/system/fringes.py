@@ -39,7 +39,9 @@ class Scene:
 
     def add(self, snr, offsets_s, rates=0.0, band_turns=0.0):
         """A source, seen by stations whose signals come so late in the middle of the scan."""
-        late_s = np.asarray(offsets_s) + np.multiply.outer(self.from_middle_s, rates * np.ones(len(self.names)))
+        late_s = np.asarray(offsets_s) + np.multiply.outer(
+            self.from_middle_s, rates * np.ones(len(self.names))
+        )
         delays_s = late_s[:, self.second] - late_s[:, self.first]
         turns = delays_s[..., None, None] * self.freqs_hz + np.reshape(band_turns, (-1, 1))
         signal = self.correlation_of(snr) * self.power * np.exp(2j * np.pi * turns)
@@ -83,7 +85,9 @@ class Scene:
         n_bands, n_chans = self.freqs_hz.shape
         with h5py.File(path, "w") as file:
             for name, array in rows.items():
-                file.create_dataset(name, data=array[kept], chunks=chunks if "Data" in name else None)
+                file.create_dataset(
+                    name, data=array[kept], chunks=chunks if "Data" in name else None
+                )
             header = file["Header"]
             header["freq_array"] = self.freqs_hz.ravel()
             header["channel_width"] = np.full(self.freqs_hz.size, self.width_hz)
@@ -105,7 +109,9 @@ class Scene:
         part = np.s_[:, baseline, fringe["band"], :, self.products.index(fringe["pol"])]
         weights = self.weights[part] * ~self.flags[part]
         freqs_hz = self.freqs_hz[fringe["band"]]
-        drifts = np.multiply.outer(rates_hz, np.outer(self.from_middle_s, freqs_hz / freqs_hz.mean()))
+        drifts = np.multiply.outer(
+            rates_hz, np.outer(self.from_middle_s, freqs_hz / freqs_hz.mean())
+        )
         spectra = (weights * self.values[part] * np.exp(-2j * np.pi * drifts)).sum(-2)
         slopes = np.exp(-2j * np.pi * np.outer(freqs_hz - freqs_hz.mean(), delays_s))
         return spectra @ slopes / weights.sum()

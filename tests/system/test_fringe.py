@@ -28,7 +28,9 @@ def test_the_peak_is_that_of_a_plain_sum(revis, low_hz):
         assert fringe["rate_hz"] == pytest.approx(rate_hz, abs=0.01 * fringe["rate_error_hz"])
         assert fringe["amplitude"] == pytest.approx(abs(mean), rel=1e-3)
         assert fringe["phase_deg"] == pytest.approx(np.angle(mean, deg=True), abs=0.05)
-        assert fringe["snr"] == pytest.approx(abs(mean) / scene.correlation_of(1) * 0.9**0.5, rel=0.03)
+        assert fringe["snr"] == pytest.approx(
+            abs(mean) / scene.correlation_of(1) * 0.9**0.5, rel=0.03
+        )
         assert fringe["frequency_hz"] == pytest.approx(scene.freqs_hz[fringe["band"]].mean())
         assert (fringe["noise"], fringe["detected"]) == ("thermal", True)
         assert (fringe["time_utc"], fringe["source"]) == ("2021-09-14T09:00:03", "3C 84")
@@ -164,7 +166,9 @@ def test_bands_out_of_phase_lose_coherence_and_leave_the_clocks_to_single_bands(
     turns = np.random.default_rng(5).random(8)
     found = search(revis, Scene(3, SPARSE_HZ).add(30, OFFSETS_S, band_turns=turns).write())
     assert column(found["multiband"], "coherence").max() < 0.85
-    assert column(found["multiband"], "incoherent_snr") == pytest.approx([30 * 8**0.5] * 3, rel=0.05)
+    assert column(found["multiband"], "incoherent_snr") == pytest.approx(
+        [30 * 8**0.5] * 3, rel=0.05
+    )
     assert found["n_multiband_delays"] == 0
     assert column(found["clocks"], "offset_s") == pytest.approx(OFFSETS_S, abs=2e-9)
 
@@ -180,7 +184,10 @@ def test_tones_are_no_fringe_and_hide_none(revis, share, how):
     header = {"record": DECLARED if how == "declared" else None, "autos": "auto" not in how}
     scene = Scene(2, 8.4e9 + 8e6 * np.arange(4), 256, 4, width_hz=31250, step_s=2)
     scene.add_tones(share, 1e6, 10e3).write(**header)
-    assert column(search(revis, "in.uvh5", "--keep-lines")["multiband"], "detected").all() or share < 1e-3
+    assert (
+        column(search(revis, "in.uvh5", "--keep-lines")["multiband"], "detected").all()
+        or share < 1e-3
+    )
     found = search(revis, "in.uvh5", *options)
     assert not column(found["fringes"] + found["multiband"], "detected").any()
 
