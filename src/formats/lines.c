@@ -55,6 +55,8 @@ bool rv_lines_next(rv_lines *lines)
             continue;
         lines->is_binary = false;
     }
+    for (char *space = lines->buffer; (space = strstr(space, "\xc2\xa0"));) /* non-breaking */
+        space[0] = space[1] = ' ';
     if (!lines->is_binary)
         lines->text = rv_trim(lines->buffer);
     return !lines->is_binary;

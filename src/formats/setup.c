@@ -195,13 +195,15 @@ static rv_status take_key(reader *r, const char *name, const char *value, rv_err
         return rv_fail_at(place, err, "%s was already given on line %d. Remove one.", name, *line);
     if (r->current == &r->common && key == POSITION)
         return rv_fail_at(place, err, "a position is one station's. Move it to [station CODE].");
-    if (key == FORMAT_VERSION && strtod(value, NULL) > VERSION)
-        return rv_fail_at(place, err, "version %s is later than %d. Use a newer revis.", value,
-                          VERSION);
     *line = place.line;
 
     char text[MAX_VALUE_BYTES];
-    rv_copy_name(text, sizeof text, value);
+    int length = (int)strlen(value);
+    bool is_quoted = length > 1 && strchr("\"'", *value) && value[length - 1] == *value;
+    snprintf(text, sizeof text, "%.*s", length - 2 * is_quoted, value + is_quoted);
+    if (key == FORMAT_VERSION && strtod(text, NULL) > VERSION)
+        return rv_fail_at(place, err, "version %s is later than %d. Use a newer revis.", text,
+                          VERSION);
     if (key == CHANNELS || key == THREADS) {
         rv_status st = key == CHANNELS ? rv_setup_add_channels(&r->current->setup, text, err)
                                        : rv_parse_threads(&r->current->stream, text, err);

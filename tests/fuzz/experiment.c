@@ -46,8 +46,8 @@ static void check_model(const rv_experiment *e, const rv_scan *scan)
     rv_direction source = e->targets[scan->target].direction;
     if (isnan(station->itrf_m[0]) || isnan(source.ra_rad))
         return;
-    rv_delay_poly poly = rv_model_poly(station, source, &e->eop,
-                                       scan->start.gps_s ? scan->start : (rv_instant){1e9, 0});
+    rv_delay_poly poly = rv_model_poly(
+        station, source, &e->eop, scan->start.gps_s ? scan->start : (rv_instant){1000000000, 0});
     assert(fabs(poly.terms[RV_POLY_DELAY_S][0]) < 0.022);
     for (int q = 0; q < RV_N_POLY_QUANTITIES; q++)
         assert(isfinite(poly.terms[q][RV_MODEL_ORDER]));

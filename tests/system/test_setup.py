@@ -88,6 +88,7 @@ def test_the_manuals_examples():
         lambda text: text.replace(" = ", ":").replace(" MHz", "mhz").replace(", ", ","),
         lambda text: text.replace("axis-", "AXIS_").replace("[station ", "[ Station  "),
         lambda text: text.replace("version = 1", "").replace("[defaults]", "[DEFAULT]"),
+        lambda text: re.sub("= (.*)", r'= "\1"', text).replace(" ", "\xa0"),
         lambda text: text.replace("upper", "USB").replace("R L", "rcp, lcp"),
         lambda text: text.replace("22:53:57.747932", "22h53m57.747932s").replace(" arcsec", ""),
         lambda text: text.replace("2062, -3705356.5048,", "2062 -3705356.5048"),

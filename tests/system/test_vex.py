@@ -181,6 +181,7 @@ def test_large_clock_rates_without_a_unit():
         ([], ": 5 MHz :", ": 5 :", "a frequency with its unit"),
         ([], "az : el", "sp : ace", "axes 'space'"),
         ([], "= 2.5 m", "= 2.5 km", "at most 100 m"),
+        ([], "axis_offset", "antenna_motion = az : 1 deg/min axis_offset", "missing ';'"),
         ([], "= fixed", "= earth_orbit", "a fixed site"),
         ([], "= 4000000 m", "= 400 m", "not on the Earth's surface"),
         ([], "0.02 m/yr", "0.02", "a drift with its unit"),

@@ -77,7 +77,7 @@ static void put_interval(const writer *w, rv_instant start, int pointing,
     for (int c = 0, before = -1; c <= centres->n_targets; c++) {
         int target = c == 0 ? pointing : centres->targets[c - 1];
         for (int s = 0; s < w->n_stations; s++) {
-            if (target != before)
+            if (c == 0 || target != before)
                 polys[s] =
                     rv_model_poly(w->stations[s], e->targets[target].direction, &e->eop, start);
             put_poly(w, c, s, &polys[s]);

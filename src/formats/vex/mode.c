@@ -21,8 +21,7 @@ typedef struct {
 /* The statement of this name whose first field is the link, or NULL. */
 static const rv_vex_statement *linked(const rv_vex_view *view, const char *name, const char *link)
 {
-    RV_VEX_EACH(s, view, name)
-    {
+    RV_VEX_EACH(s, view, name) {
         if (strcasecmp(rv_vex_link(s, 0), link) == 0)
             return s;
     }
@@ -120,15 +119,15 @@ static rv_status place_channel(reader *r, const rv_vex_statement *s, int link, i
 
 static rv_status add_stream(rv_setup *setup, const rv_vex_statement *s, int field, rv_error *err)
 {
-    const char *format = s ? rv_vex_field(s, field) : "VDIF", *vdif = strcasestr(format, "VDIF");
-    if (!vdif)
+    const char *format = s ? rv_vex_field(s, field) : "VDIF";
+    if (s && !strcasestr(format, "VDIF"))
         return rv_fail_at(s->place, err,
                           "the format is %.40s, and only VDIF can be read. Convert the recording "
                           "and say VDIF here, or leave the station out.",
                           format);
     if (!rv_grow(&setup->streams, (size_t)setup->n_streams, sizeof *setup->streams))
         return rv_out_of_memory(err);
-    setup->streams[setup->n_streams++] = (rv_stream){.is_centred = !strncasecmp(vdif, "VDIFD", 5)};
+    setup->streams[setup->n_streams++] = (rv_stream){.is_centred = strcasestr(format, "VDIFD")};
     return RV_OK;
 }
 
@@ -137,16 +136,14 @@ static rv_status read_stream_channel(reader *r, const rv_vex_view *view, const r
 {
     rv_recorded_band place = {.stream = -1};
     int n_streams = 0;
-    RV_VEX_EACH(stream, view, "datastream")
-    {
+    RV_VEX_EACH(stream, view, "datastream") {
         if (place.stream < 0 && strcasecmp(rv_vex_link(stream, 0), rv_vex_link(s, 0)) == 0)
             place.stream = n_streams;
         n_streams++;
     }
     if (place.stream < 0)
         return rv_vex_refuse(s, 0, "the link of a datastream", err);
-    RV_VEX_EACH(thread, view, "thread")
-    {
+    RV_VEX_EACH(thread, view, "thread") {
         if (strcasecmp(rv_vex_link(thread, 0), rv_vex_link(s, 0)) != 0 ||
             strcasecmp(rv_vex_link(thread, 1), rv_vex_link(s, 1)) != 0)
             continue;
@@ -162,8 +159,7 @@ static rv_status read_stream_channel(reader *r, const rv_vex_view *view, const r
 static rv_status read_datastreams(reader *r, const rv_vex_view *view, rv_error *err)
 {
     rv_setup *setup = r->setup;
-    RV_VEX_EACH(s, view, "datastream")
-    {
+    RV_VEX_EACH(s, view, "datastream") {
         if (setup->n_streams == MAX_STREAMS)
             return rv_fail_at(s->place, err, "a station has more than %d datastreams. List fewer.",
                               MAX_STREAMS);
@@ -174,8 +170,7 @@ static rv_status read_datastreams(reader *r, const rv_vex_view *view, rv_error *
     }
     const rv_vex_statement *first;
     RV_TRY(rv_vex_need(view, "channel", &first, err));
-    RV_VEX_EACH(s, view, "channel")
-    {
+    RV_VEX_EACH(s, view, "channel") {
         RV_TRY(read_stream_channel(r, view, s, err));
     }
     return RV_OK;
@@ -186,8 +181,7 @@ static rv_status read_threads(reader *r, const rv_vex_view *view, rv_error *err)
     const rv_vex_statement *first;
     RV_TRY(add_stream(r->setup, rv_vex_next(view, "format", NULL), 0, err));
     RV_TRY(rv_vex_need(view, "channel", &first, err));
-    RV_VEX_EACH(s, view, "channel")
-    {
+    RV_VEX_EACH(s, view, "channel") {
         rv_recorded_band place = {0};
         RV_TRY(rv_vex_integer(s, 1, RV_LAST_THREAD, &place.thread, err));
         RV_TRY(place_channel(r, s, 0, 2, place, err));
@@ -269,8 +263,7 @@ rv_status rv_vex_setup(rv_setup *setup, const rv_vex *vex, const rv_vex_def *mod
     RV_TRY(rv_vex_resolve(&r.freq, vex, "$FREQ", mode, station, err));
     RV_TRY(rv_vex_resolve(&r.bbc, vex, "$BBC", mode, station, err));
     RV_TRY(rv_vex_resolve(&r.intermediate, vex, "$IF", mode, station, err));
-    RV_VEX_EACH(s, &r.freq, "chan_def")
-    {
+    RV_VEX_EACH(s, &r.freq, "chan_def") {
         if (r.n_chan_defs == RV_MAX_SETUP_CHANNELS)
             return rv_fail_at(s->place, err, "a station has more than %d channels. List fewer.",
                               RV_MAX_SETUP_CHANNELS);

@@ -68,10 +68,10 @@ static rv_mount nasmyth_mount(const rv_vex_view *antenna)
 static rv_status read_antenna(rv_station *station, const rv_vex_view *antenna, rv_error *err)
 {
     const rv_vex_statement *s = rv_vex_next(antenna, "axis_type", NULL);
-    char axes[16] = "azel";
+    char axes[16];
     if (s)
         snprintf(axes, sizeof axes, "%s%s", rv_vex_field(s, 0), rv_vex_field(s, 1));
-    if (!rv_parse_mount(axes, &station->mount))
+    if (s && !rv_parse_mount(axes, &station->mount))
         return rv_fail_at(s->place, err,
                           "the axes '%s' are unknown. Give az : el, ha : dec, x : yew or x : yns.",
                           axes);

@@ -40,7 +40,7 @@ static rv_status open_def(scanner *sc, const char *name, rv_error *err)
     if (!rv_grow(&vex->defs, (size_t)vex->n_defs, sizeof *vex->defs))
         return rv_out_of_memory(err);
     vex->defs[vex->n_defs++] =
-        (rv_vex_def){sc->s.place, sc->block, name, vex->n_statements, vex->n_statements, !*name};
+        (rv_vex_def){sc->s.place, sc->block, name, vex->n_statements, vex->n_statements, 0, !*name};
     sc->in_def = true;
     return RV_OK;
 }
@@ -119,6 +119,8 @@ static rv_status take_character(scanner *sc, char c, rv_error *err)
         end_word(sc);
         sc->s.n_fields++;
     } else {
+        if (c == '=' && !sc->in_string && sc->in_def)
+            sc->vex->defs[sc->vex->n_defs - 1].run_on_line = sc->s.place.line;
         *sc->out++ = c;
     }
     return RV_OK;
@@ -238,6 +240,14 @@ static bool applies_to(const rv_vex_statement *ref, const char *station)
     return ref->n_fields == 1;
 }
 
+static rv_status check_def(const rv_vex_def *def, rv_error *err)
+{
+    if (def && def->run_on_line)
+        return rv_fail_at(((rv_place){def->place.path, def->run_on_line}), err,
+                          "this statement runs into the next. Add the missing ';'.");
+    return RV_OK;
+}
+
 static rv_status follow(rv_vex_view *view, const rv_vex_statement *ref, const char *block,
                         rv_error *err)
 {
@@ -245,6 +255,7 @@ static rv_status follow(rv_vex_view *view, const rv_vex_statement *ref, const ch
     if (!def)
         return rv_fail_at(ref->place, err, "%s has no def '%.60s'. Add it, or correct the ref.",
                           block, rv_vex_field(ref, 0));
+    RV_TRY(check_def(def, err));
     for (int i = 0; i < view->n_defs; i++)
         if (view->defs[i] == def)
             return RV_OK;
@@ -259,13 +270,15 @@ rv_status rv_vex_resolve(rv_vex_view *view, const rv_vex *vex, const char *block
                          const rv_vex_def *mode, const rv_vex_def *station, rv_error *err)
 {
     const rv_vex_def *scopes[] = {mode, station, rv_vex_find(vex, "$GLOBAL", "")};
+    const char *code = station->name;
     char name[40];
     snprintf(name, sizeof name, "ref %s", block);
     *view = (rv_vex_view){.vex = vex};
     for (int i = 0; i < 3; i++) {
+        RV_TRY(check_def(scopes[i], err));
         rv_vex_view scope = {vex, {scopes[i]}, scopes[i] != NULL};
         RV_VEX_EACH(ref, &scope, name) {
-            if (applies_to(ref, station->name))
+            if (applies_to(ref, code))
                 RV_TRY(follow(view, ref, block, err));
         }
     }
@@ -291,6 +304,7 @@ const rv_vex_statement *rv_vex_next(const rv_vex_view *view, const char *name,
 rv_status rv_vex_need(const rv_vex_view *view, const char *name, const rv_vex_statement **s,
                       rv_error *err)
 {
+    RV_TRY(check_def(view->defs[0], err));
     if (!(*s = rv_vex_next(view, name, NULL)))
         return rv_fail_at(view->defs[0]->place, err, "'%.60s' in %s has no %s. Add one.",
                           view->defs[0]->name, view->defs[0]->block, name);

@@ -19,6 +19,7 @@ typedef struct {
     rv_place place;
     const char *block, *name; /* "$SITE" */
     int first, end;           /* its statements */
+    int run_on_line;          /* of a statement that runs into the next, or 0 */
     bool is_closed;
 } rv_vex_def;
 
@@ -58,9 +59,9 @@ const rv_vex_statement *rv_vex_next(const rv_vex_view *view, const char *name,
                                     const rv_vex_statement *after);
 
 #define RV_VEX_EACH(s, view, name)                                                                 \
-    for (const rv_vex_statement *s = NULL; ((s) = rv_vex_next(view, name, s));)
+    for (const rv_vex_statement *(s) = NULL; ((s) = rv_vex_next(view, name, s));)
 
-/* Fails if the view, which is not empty, lacks the statement. */
+/* Fails if the view, which is not empty, lacks the statement or a semicolon. */
 rv_status rv_vex_need(const rv_vex_view *view, const char *name, const rv_vex_statement **s,
                       rv_error *err);
 

@@ -25,9 +25,8 @@ const char *rv_vex_link(const rv_vex_statement *s, int field)
 
 void rv_vex_field_error(const rv_vex_statement *s, int field, const char *expected, rv_error *err)
 {
-    const char *text = rv_vex_field(s, field);
-    rv_place_error(s->place, err, "field %d of %.40s is '%.60s'. Give %s%s.", field + 1, s->name,
-                   text, expected, strchr(text, '=') ? ", and look for a missing ';'" : "");
+    rv_place_error(s->place, err, "field %d of %.40s is '%.60s'. Give %s.", field + 1, s->name,
+                   rv_vex_field(s, field), expected);
 }
 
 rv_status rv_vex_quantity(const rv_vex_statement *s, int field, rv_unit unit, const char *implied,

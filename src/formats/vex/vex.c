@@ -126,9 +126,6 @@ static rv_status read_attendance(const reader *r, const rv_vex_view *view, rv_sc
         RV_TRY(rv_vex_quantity(s, 2, RV_SECONDS, NULL, &a.end_s, err));
         if (a.first_s < 0 || a.end_s < 0 || a.end_s > MAX_SCAN_S)
             return rv_vex_refuse(s, a.first_s < 0 ? 1 : 2, "from 0 to 1000000 sec", err);
-        for (int i = 3; i < s->n_fields && i < 8; i++)
-            if (strchr(rv_vex_field(s, i), '='))
-                return rv_vex_refuse(s, i, "one statement", err);
         if (a.end_s <= a.first_s) /* it does not reach the source in time */
             continue;
         if (!rv_grow(&scan->stations, (size_t)scan->n_stations, sizeof a))
