@@ -154,7 +154,7 @@ void rv_aips_put_array(rv_fits *fits, const rv_axes *axes, bool is_geocentric, d
 void rv_aips_put_feeds(rv_fits *fits, const rv_axes *axes, int antenna, int n_angles)
 {
     for (int pol = 0; pol < 2; pol++) {
-        rv_feed feed = rv_array_feed(axes, antenna, pol);
+        rv_receptor feed = rv_array_feed(axes, antenna, pol);
         rv_fits_put_text(fits, pol ? "POLTYB" : "POLTYA", antenna, (char[2]){feed.letter});
         for (int i = 0; i < n_angles; i++)
             rv_fits_put_numbers(fits, pol ? "POLAB" : "POLAA", antenna, i, 1,

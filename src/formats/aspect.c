@@ -19,10 +19,13 @@ int rv_output_n_sources(const rv_output *output)
 
 rv_target rv_output_source(const rv_output *output, int source)
 {
-    if (output->axes->vlbi)
-        return output->axes->vlbi->targets[source];
-    return output->centre ? (rv_target){"centre", *output->centre}
-                          : (rv_target){"unprojected", {NAN, NAN}};
+    const rv_vlbi_axes *vlbi = output->axes->vlbi;
+    rv_target target = vlbi             ? vlbi->targets[source]
+                       : output->centre ? (rv_target){"centre", *output->centre}
+                                        : (rv_target){.name = "unprojected"};
+    if (!output->centre)
+        target.direction = (rv_direction){NAN, NAN};
+    return target;
 }
 
 int rv_output_source_of(const rv_output *output, int64_t integration)
@@ -67,15 +70,15 @@ static bool is_circular(char feed)
     return feed == 'R' || feed == 'L';
 }
 
-rv_feed rv_array_feed(const rv_axes *axes, int antenna, int pol)
+rv_receptor rv_array_feed(const rv_axes *axes, int antenna, int pol)
 {
     const rv_obs *obs = axes->obs;
     if (pol >= obs->n_pols)
-        return (rv_feed){' ', is_circular(*obs->feeds) ? 0 : obs->feed_angle_rad[pol]};
+        return (rv_receptor){' ', is_circular(*obs->feeds) ? 0 : obs->feed_angle_rad[pol]};
     char letter = rv_axes_antenna(axes, antenna)->feeds[pol];
     if (!letter || !strchr("RLXY", letter))
         letter = obs->feeds[pol];
-    return (rv_feed){letter, is_circular(letter) ? 0 : obs->feed_angle_rad[letter == 'Y']};
+    return (rv_receptor){letter, is_circular(letter) ? 0 : obs->feed_angle_rad[letter == 'Y']};
 }
 
 int rv_array_first_product(const rv_axes *axes)

@@ -26,10 +26,10 @@ int rv_array_mount_code(const rv_axes *axes, int antenna);
 typedef struct {
     char letter; /* R, L, X or Y */
     double angle_rad;
-} rv_feed;
+} rv_receptor;
 
 /* `pol` is 0 or 1. A feed that the antenna lacks has a space for its letter. */
-rv_feed rv_array_feed(const rv_axes *axes, int antenna, int pol);
+rv_receptor rv_array_feed(const rv_axes *axes, int antenna, int pol);
 
 /* AIPS's code for the first product. The others of "xx yy xy yx" count down from it. */
 int rv_array_first_product(const rv_axes *axes);

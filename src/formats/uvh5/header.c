@@ -80,7 +80,7 @@ static void put_antennas(rv_h5 *h5, const rv_axes *axes, const rv_site *site)
         table->numbers[a] = rv_axes_antenna(axes, a)->number;
         table->mounts[a] = rv_array_mount(axes, a);
         for (int pol = 0; pol < obs->n_pols; pol++, input++) {
-            rv_feed feed = rv_array_feed(axes, a, pol);
+            rv_receptor feed = rv_array_feed(axes, a, pol);
             table->letters[input][0] = (char)tolower(feed.letter);
             table->feeds[input] = table->letters[input];
             table->angles[input] = feed.angle_rad;
@@ -353,7 +353,7 @@ void rv_uvh5_end_header(rv_h5 *h5, const rv_output *output, const rv_tally *tall
     char *json = json_dumps(record, JSON_ENSURE_ASCII);
     char *history = rv_format(
         "Correlated by revis " RV_VERSION ". The data are %s and %s.%s%s\n%s\n",
-        output->centre || output->axes->vlbi ? "phased" : "unphased",
+        output->centre ? "phased" : "unphased",
         json_array_size(json_object_get(record, "corrections")) ? "corrected as listed"
                                                                 : "uncorrected",
         output->raw ? " They are raw sums." : "",
