@@ -132,7 +132,7 @@ static rv_status check_band(const rv_fx *set, int n_chans, uint64_t *state, rv_e
 static rv_status check_fold(const rv_fx *set, uint64_t *state, rv_error *err)
 {
     float parts[2][MAX_FOLDED + 2 * RV_FX_MARGIN] = {{0}}, factors[64], bins[2][2 * 320] = {{0}};
-    rv_fx_fold job = {.in = {parts[0] + RV_FX_MARGIN}, .factors = factors};
+    rv_fx_fold job = {.in.re = parts[0] + RV_FX_MARGIN, .factors = factors};
     job.in.im = rv_random_below(state, 2) ? parts[1] + RV_FX_MARGIN : NULL;
     job.in.count = 1 + rv_random_below(state, MAX_FOLDED);
     job.period = RV_FX_MARGIN * (1 + rv_random_below(state, 10));

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "sky/geometry.h"
+#include "sky/model.h"
 #include "vlbi/scans.h"
 
 #include <erfa.h>
@@ -159,6 +160,14 @@ static void lay_grid(const rv_vlbi_plan *plan, rv_vlbi_scan *scan, double length
     scan->n_slices = rv_ceil_div(RV_MIN(n_spectra, scan->end_segment), scan->slice_segments);
 }
 
+/* Those of subarrays may start in another order than they were scheduled. */
+static int by_start(const void *a, const void *b)
+{
+    const rv_vlbi_scan *x = a, *y = b;
+    double later_s = rv_seconds_from(y->start, x->start);
+    return later_s != 0 ? RV_ORDER(later_s, 0) : RV_ORDER(x->scheduled, y->scheduled);
+}
+
 /* Each scan's grid counts from its own start, or from --start if it is the first or holds that. */
 static rv_status lay_grids(rv_vlbi_plan *plan, rv_error *err)
 {
@@ -191,6 +200,7 @@ static rv_status lay_grids(rv_vlbi_plan *plan, rv_error *err)
                        plan->experiment.path,
                        rv_quantity_label(rv_vlbi_segment_s(plan), RV_SECONDS).text,
                        rv_instant_label(first).text);
+    qsort(plan->scans, (size_t)n_kept, sizeof *plan->scans, by_start);
     return RV_OK;
 }
 
@@ -238,18 +248,11 @@ static rv_status list_scans(rv_vlbi_plan *plan, rv_error *err)
 /* For headers, which have room for one value of each. */
 static void note_orientation(rv_vlbi_plan *plan)
 {
-    const rv_eop_table *eop = &plan->experiment.eop;
-    double jd[2], nearest = 2;
-    rv_instant_utc_jd(plan->start, jd);
-    for (const rv_eop *row = eop->rows; row < eop->rows + eop->n_rows; row++) {
-        double days = fabs(row->mjd - floor(jd[0] - ERFA_DJM0 + jd[1]));
-        if (days < nearest) {
-            nearest = days;
-            plan->obs.dut1_s = row->ut1_utc_s;
-            plan->vlbi.pole_rad[0] = row->x_pole_rad;
-            plan->vlbi.pole_rad[1] = row->y_pole_rad;
-        }
-    }
+    rv_eop eop = rv_eop_at(&plan->experiment.eop, plan->start);
+    if (rv_eop_covers(&plan->experiment.eop, plan->start, plan->start))
+        plan->obs.dut1_s = eop.ut1_utc_s;
+    plan->vlbi.pole_rad[0] = eop.x_pole_rad;
+    plan->vlbi.pole_rad[1] = eop.y_pole_rad;
 }
 
 rv_status rv_vlbi_make_axes(rv_vlbi_plan *plan, rv_error *err)
