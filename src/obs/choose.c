@@ -39,20 +39,28 @@ static rv_status choose_scan(void *context, const char *item, rv_error *err)
         c->option, item, e->path, e->scans[0].name, e->scans[e->n_scans - 1].name, e->n_scans);
 }
 
+rv_status rv_find_station(const rv_experiment *experiment, const char *option, const char *code,
+                          int *station, rv_error *err)
+{
+    char codes[400] = "";
+    *station = rv_experiment_station(experiment, code);
+    for (int s = 0; *station < 0 && s < experiment->n_stations; s++)
+        rv_append(codes, sizeof codes, "%s%s", s ? ", " : "", experiment->stations[s].code);
+    return *station >= 0 ? RV_OK
+                         : rv_fail(err, RV_USAGE, "%s: %s has no station '%s'. Choose from %s.",
+                                   option, experiment->path, code, codes);
+}
+
 static rv_status choose_station(void *context, const char *item, rv_error *err)
 {
     const chooser *c = context;
     const rv_experiment *e = c->experiment;
     int station = rv_experiment_station(e, item);
-    if (station >= 0)
-        c->chosen[station] = true;
-    if (station >= 0 || choose_range(c, item, 0, e->n_stations))
+    if (station < 0 && choose_range(c, item, 0, e->n_stations))
         return RV_OK;
-    char codes[400] = "";
-    for (int s = 0; s < e->n_stations; s++)
-        rv_append(codes, sizeof codes, "%s%s", s ? ", " : "", e->stations[s].code);
-    return rv_fail(err, RV_USAGE, "%s: %s has no station '%s'. Choose from %s.", c->option, e->path,
-                   item, codes);
+    RV_TRY(rv_find_station(e, c->option, item, &station, err));
+    c->chosen[station] = true;
+    return RV_OK;
 }
 
 rv_status rv_experiment_choose_scans(const rv_experiment *experiment, const char *list,

@@ -155,6 +155,8 @@ static void lay_grid(const rv_vlbi_plan *plan, rv_vlbi_scan *scan, double length
     if (scan->end_segment == 0)
         return;
     scan->steps = (rv_span){first / n_spectra, rv_ceil_div(scan->end_segment, n_spectra)};
+    scan->start = rv_instant_plus(scan->origin,
+                                  (double)scan->steps.first * rv_axes_integration_s(&plan->axes));
     int64_t most = rv_clamp((int64_t)(SLICE_BYTES / scan->segment_bytes), 1, MAX_SLICE_SEGMENTS);
     scan->slice_segments = (int)rv_ceil_div(n_spectra, rv_ceil_div(n_spectra, most));
     scan->n_slices = rv_ceil_div(RV_MIN(n_spectra, scan->end_segment), scan->slice_segments);
@@ -228,8 +230,7 @@ static rv_status list_scans(rv_vlbi_plan *plan, rv_error *err)
         rv_axes_scan *out = &vlbi->scans[vlbi->n_scans++];
         *out = (rv_axes_scan){scan->scheduled->name,
                               target_of(vlbi, &e->targets[scan->scheduled->target]),
-                              rv_instant_plus(scan->origin, (double)scan->steps.first *
-                                                                rv_axes_integration_s(&plan->axes)),
+                              scan->start,
                               plan->axes.n_integrations,
                               scan->steps.end - scan->steps.first,
                               calloc(n_antennas, sizeof *out->present),

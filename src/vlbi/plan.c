@@ -7,6 +7,7 @@
 #include "formats/setup.h"
 #include "formats/vex/vex.h"
 #include "kernels/gpu/fx_stream.h"
+#include "obs/choose.h"
 #include "sky/model.h"
 #include "vlbi/axes.h"
 #include "vlbi/bands.h"
@@ -88,7 +89,7 @@ static rv_status amend_stations(rv_experiment *e, const rv_vlbi_options *options
     }
     bool ascends[RV_MAX_VLBI_STATIONS] = {0};
     if (options->ascending)
-        RV_TRY(rv_choose_stations(e, "--ascending", options->ascending, ascends, err));
+        RV_TRY(rv_experiment_choose_stations(e, "--ascending", options->ascending, ascends, err));
     for (int m = 0; m < e->n_modes; m++)
         for (int s = 0; s < e->n_stations; s++)
             for (int i = 0; i < e->modes[m].setups[s].n_streams; i++)

@@ -32,6 +32,7 @@ typedef struct {
 
     rv_instant origin;    /* of segment 0 and step 0 */
     rv_span steps;        /* its integrations */
+    rv_instant start;     /* of the first of those */
     int64_t end_segment;  /* of all its feeds */
     double segment_bytes; /* of packed samples */
     int slice_segments;

@@ -1,54 +1,12 @@
 #include "vlbi/recordings.h"
 
 #include "base/text.h"
+#include "obs/choose.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-rv_status rv_find_station(const rv_experiment *experiment, const char *option, const char *code,
-                          int *station, rv_error *err)
-{
-    char codes[400] = "";
-    *station = rv_experiment_station(experiment, code);
-    for (int s = 0; *station < 0 && s < experiment->n_stations; s++)
-        rv_append(codes, sizeof codes, "%s%s", s ? ", " : "", experiment->stations[s].code);
-    return *station >= 0 ? RV_OK
-                         : rv_fail(err, RV_USAGE, "%s: %s has no station '%s'. Choose from %s.",
-                                   option, experiment->path, code, codes);
-}
-
-typedef struct {
-    const rv_experiment *experiment;
-    const char *option;
-    bool *chosen;
-} chooser;
-
-static rv_status choose_station(void *context, const char *item, rv_error *err)
-{
-    const chooser *c = context;
-    int first, last;
-    if (rv_experiment_station(c->experiment, item) >= 0 || !rv_parse_range(item, &first, &last) ||
-        first < 0 || first >= c->experiment->n_stations) {
-        RV_TRY(rv_find_station(c->experiment, c->option, item, &first, err));
-        last = first;
-    }
-    for (int s = first; s <= last && s < c->experiment->n_stations; s++)
-        c->chosen[s] = true;
-    return RV_OK;
-}
-
-rv_status rv_choose_stations(const rv_experiment *experiment, const char *option, const char *list,
-                             bool *chosen, rv_error *err)
-{
-    bool all = !list || strcasecmp(list, "all") == 0;
-    for (int s = 0; s < experiment->n_stations; s++)
-        chosen[s] = all;
-    return all ? RV_OK
-               : rv_parse_list(option, list, choose_station, &(chooser){experiment, option, chosen},
-                               err);
-}
 
 /* Whether `word` stands in `text` between things that are neither letters nor digits. */
 static bool has_word(const char *text, const char *word)
@@ -109,8 +67,8 @@ rv_status rv_recordings_find(rv_recordings *out, rv_vlbi_plan *plan, const rv_in
     const rv_experiment *experiment = &plan->experiment;
     bool chosen[RV_MAX_VLBI_STATIONS];
     int64_t shifts_s[RV_MAX_VLBI_STATIONS] = {0};
-    RV_TRY(rv_choose_stations(experiment, "--select-antennas", plan->options->selection.antennas,
-                              chosen, err));
+    RV_TRY(rv_experiment_choose_stations(experiment, "--select-antennas",
+                                         plan->options->selection.antennas, chosen, err));
     RV_TRY(add_shifts(plan, shifts_s, err));
     RV_TRY(rv_vdif_glance_at(&plan->glances, inputs, &plan->options->source, err));
     if (!(out->list = calloc(plan->glances.n_recordings + 1, sizeof *out->list)))

@@ -17,14 +17,6 @@ typedef struct {
     int n_stations; /* that were given, usable or not; at most 2 */
 } rv_recordings;
 
-/* Marks the stations that a list names, by code or by number; or all, for NULL or "all". */
-rv_status rv_choose_stations(const rv_experiment *experiment, const char *option, const char *list,
-                             bool *chosen, rv_error *err);
-
-/* Fails, naming `option`, if there is no station of this code. */
-rv_status rv_find_station(const rv_experiment *experiment, const char *option, const char *code,
-                          int *station, rv_error *err);
-
 rv_status rv_recordings_find(rv_recordings *out, rv_vlbi_plan *plan, const rv_inputs *inputs,
                              rv_error *err);
 

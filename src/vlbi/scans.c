@@ -3,12 +3,11 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "obs/choose.h"
 #include "sky/model.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 static const double MAX_DELAY_S = 0.022; /* the Earth's radius */
 static const double MAX_RATE_HZ = 1e12, MAX_CLOCK_RATE = 1e-4;
@@ -84,26 +83,6 @@ static rv_status invent_scans(const finder *f, rv_error *err)
                 (rv_attendance){s, fmin(scan->stations[s].first_s, since_s + span_s[0]),
                                 fmax(scan->stations[s].end_s, since_s + span_s[1])};
     }
-    return RV_OK;
-}
-
-static rv_status choose_scan(void *context, const char *item, rv_error *err)
-{
-    const finder *f = context;
-    const rv_experiment *e = &f->plan->experiment;
-    bool matched = false;
-    for (int i = 0; i < e->n_scans; i++)
-        if (strcasecmp(item, e->scans[i].name) == 0)
-            matched = f->chosen[i] = true;
-    int first, last;
-    if (!matched && rv_parse_range(item, &first, &last))
-        for (int i = RV_MAX(first, 1); i <= RV_MIN(last, e->n_scans); i++)
-            matched = f->chosen[i - 1] = true;
-    if (!matched)
-        return rv_fail(err, RV_USAGE,
-                       "--scan '%s': %s has no such scan. Give names, from %s to %s, or places in "
-                       "it, from 1 to %d.",
-                       item, e->path, e->scans[0].name, e->scans[e->n_scans - 1].name, e->n_scans);
     return RV_OK;
 }
 
@@ -334,7 +313,8 @@ static rv_status fill_scan(const finder *f, int index, rv_vlbi_scan *scan, rv_er
         rv_error_set(err, "%s has usable data from %s. Give the others' recordings.",
                      n_stations ? "only one station" : "no station",
                      rv_instant_label(scheduled->start).text);
-    bool is_missed = n_stations > 0 || scheduled->problem || f->plan->options->vlbi.scans;
+    bool is_missed = n_stations > 0 || f->plan->options->vlbi.scans ||
+                     (scheduled->problem && (has_data || scheduled->n_stations == 0));
     return is_missed ? rv_vlbi_leave_out(f->plan, scheduled, -1, err) : RV_OK;
 }
 
@@ -385,8 +365,7 @@ rv_status rv_vlbi_find_scans(rv_vlbi_plan *plan, rv_recordings *recordings, cons
         RV_TRY(invent_scans(&f, err));
     if (!(f.chosen = malloc((size_t)e->n_scans + 1)))
         return rv_out_of_memory(err);
-    memset(f.chosen, !list, (size_t)e->n_scans);
-    rv_status st = list && e->n_scans ? rv_parse_list("--scan", list, choose_scan, &f, err) : RV_OK;
+    rv_status st = rv_experiment_choose_scans(e, list, f.chosen, err);
     if (st == RV_OK)
         st = add_scans(&f, err);
     free(f.chosen);
