@@ -271,7 +271,6 @@ static rv_status begin_autos(rv_fringe_batch *b, rv_error *err)
 
 static rv_status finish_autos(rv_fringe_batch *b, rv_error *err)
 {
-    const double least_scatter = 1e-3;     /* of a smooth bandpass */
     const double fastest_station = 1.6e-6; /* over the speed of light: tones shift by that much */
     const rv_survey *s = b->survey;
     double *levels = calloc((size_t)s->n_bins, 3 * sizeof *levels);
@@ -285,8 +284,7 @@ static rv_status finish_autos(rv_fringe_batch *b, rv_error *err)
         }
         if (!a->power || b->options->keeps_lines)
             continue;
-        rv_find_lines(s->bands, s->n_bands, levels, least_scatter, levels + s->n_bins,
-                      a->clearance);
+        rv_find_lines(s->bands, s->n_bands, levels, false, levels + s->n_bins, a->clearance);
         for (const rv_fringe_band *band = s->bands; band < s->bands + s->n_bands; band++)
             for (int i = 0; i < s->n_combs; i++)
                 rv_mark_comb(band, s->combs[i], fastest_station * band->low_hz, a->clearance);

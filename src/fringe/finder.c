@@ -96,8 +96,7 @@ static bool begin_strip(rv_finder *f, const rv_baseline *baseline, int product, 
                     .clearance = f->clearance + at,
                     .spectrum = f->spectrum + at,
                     .turned = f->turned,
-                    .gains = f->gains + at,
-                    .share = 1};
+                    .gains = f->gains + at};
     const rv_auto_spectrum *autos[2];
     for (int end = 0; end < 2; end++) {
         autos[end] = &f->batch->autos[2 * baseline->antennas[end] +
@@ -120,7 +119,12 @@ static double tones_left(const rv_finder *f, const rv_strip *s)
         return 1;
     double rate_hz = RV_EARTH_RAD_S * s->baseline->least_east_m * cos(source->direction.dec_rad) *
                      s->band->low_hz / RV_LIGHT_M_S;
-    return 1 / fmax(M_PI * rate_hz * s->baseline->integration_s, 1);
+    double weight = 0;
+    for (int k = 0; k < s->band->n_bins; k++)
+        weight = fmax(weight, s->weights[k]);
+    double filled_s =
+        fmin(weight / (s->band->step_hz * s->baseline->n_rows), s->baseline->integration_s);
+    return 1 / fmax(M_PI * rate_hz * filled_s, 1);
 }
 
 static void notch(const rv_finder *f, rv_strip *s)
@@ -141,26 +145,50 @@ static bool widen_notches(rv_strip *s)
     return true;
 }
 
-/* A line that correlates need not show in the autocorrelations, and the file may have none. */
-static bool notch_cross_lines(const rv_finder *f, rv_strip *s)
+/* The amplitudes of the last spectrum, over what noise and a fringe's own ripple would give. */
+static void list_amplitudes(const rv_strip *s, double *sizes)
 {
-    const double rayleigh_sigma = 0.46, least_ripple = 0.01;
-    double *sizes = f->line_scratch, before = rv_strip_notched(s, NOTCH_BINS);
-    if (f->batch->options->keeps_lines || s->tone_amplitude > 0)
-        return false;
-    double mean = 0, noise = 0;
+    const double rayleigh_sigma = 0.5, ripple = 0.2;
+    const double skirt_bins = 3.5; /* what lies nearer to a known line is not another */
+    double sum = 0, weight = 0;
     for (int k = 0; k < s->band->n_bins; k++) {
-        double size = sqrt(rv_power(s->spectrum[k])) / (s->weights[k] * s->levels[k] * s->scale);
-        sizes[s->band->first + k] = s->gains[k] > 0 ? size : NAN;
-        mean += s->gains[k] > 0 ? size * s->weights[k] / s->exposure : 0;
-        noise += s->gains[k] > 0 ? s->found.scatter / s->exposure : 0;
+        if (s->gains[k] == 0 || s->clearance[k] < skirt_bins || s->tone_amplitude > 0)
+            continue;
+        sizes[k] = sqrt(rv_power(s->spectrum[k])) / (s->weights[k] * s->levels[k] * s->scale);
+        sum += sizes[k] * s->weights[k];
+        weight += s->weights[k];
     }
-    rv_find_lines(s->band, 1, sizes, fmax(rayleigh_sigma * sqrt(noise), least_ripple * mean),
-                  sizes + s->survey->n_bins, f->clearance);
-    if (rv_strip_notched(s, NOTCH_BINS) == before)
+    double mean = weight > 0 ? sum / weight : 0;
+    for (int k = 0; k < s->band->n_bins; k++) {
+        double noise = s->found.scatter / s->weights[k];
+        sizes[k] /= sqrt(rayleigh_sigma * rayleigh_sigma * noise + ripple * ripple * mean * mean);
+    }
+}
+
+static double near_lines(const rv_field *field)
+{
+    double sum = 0;
+    for (int i = 0; i < field->n_strips; i++)
+        sum += rv_strip_notched(field->strips[i], NOTCH_BINS);
+    return sum;
+}
+
+/* A line that correlates need not show in the autocorrelations, and the file may have none. Returns
+ * whether there are new ones. */
+static bool find_cross_lines(const rv_finder *f, const rv_field *field)
+{
+    const rv_fringe_band *first = (*field->strips)->band,
+                         *last = field->strips[field->n_strips - 1]->band;
+    double *sizes = f->line_scratch, before = near_lines(field);
+    if (f->batch->options->keeps_lines)
         return false;
-    notch(f, s);
-    return true;
+    for (int k = first->first; k < last->first + last->n_bins; k++)
+        sizes[k] = NAN;
+    for (int i = 0; i < field->n_strips; i++)
+        list_amplitudes(field->strips[i], sizes + field->strips[i]->band->first);
+    rv_find_lines(first, (int)(last - first) + 1, sizes, true, sizes + f->batch->survey->n_bins,
+                  f->clearance);
+    return near_lines(field) > before;
 }
 
 static rv_peak highest_peak(const rv_finder *f, const rv_field *field,
@@ -216,9 +244,11 @@ static void describe(const rv_field *field, const rv_peak *peak, const double *w
         full_sum += s->share * s->full_sum;
         out->is_normalised &= s->powers[0] != NULL;
         out->notched += s->notched / field->n_strips;
-        out->tones = s->tone_amplitude > 0                         ? RV_TONES_BOUNDED
-                     : s->notched > 0 && out->tones == RV_NO_TONES ? RV_TONES_NOTCHED
-                                                                   : out->tones;
+        rv_tone_treatment own = s->tone_amplitude > 0   ? RV_TONES_BOUNDED
+                                : s->notched > 0        ? RV_TONES_NOTCHED
+                                : s->has_harmless_tones ? RV_TONES_HARMLESS
+                                                        : RV_NO_TONES;
+        out->tones = RV_MAX(out->tones, own);
     }
     int delay = field->n_strips > 1 ? RV_MULTIBAND : RV_DELAY;
     out->n_bands = field->n_strips;
@@ -248,6 +278,8 @@ static void search_band(rv_finder *f, rv_strip *s, rv_fringe *out)
     rv_field field = {.strips = &s, .n_strips = 1};
     rv_peak peak;
     double widths[RV_N_PARAMETERS];
+    s->share = 1;
+    s->has_harmless_tones = false;
     notch(f, s);
     for (int pass = 1;; pass++) {
         rv_field_settle(&field, options);
@@ -256,12 +288,15 @@ static void search_band(rv_finder *f, rv_strip *s, rv_fringe *out)
         out->false_probability = chance(&field, s->found, s->variance, s->found.leak);
         out->detected = out->false_probability < options->false_probability;
         bool stands_out = chance(&field, s->found, s->variance, 0) < options->false_probability;
-        if (!stands_out || pass == MAX_PASSES ||
-            !(notch_cross_lines(f, s) || (!out->detected && widen_notches(s))))
+        if (!stands_out || pass == MAX_PASSES)
+            break;
+        if (find_cross_lines(f, &field))
+            notch(f, s);
+        else if (out->detected || !widen_notches(s))
             break;
     }
     if (out->detected && s->notched > 0 && s->found.leak == 0) {
-        out->tones = RV_TONES_HARMLESS;
+        s->has_harmless_tones = true;
         rv_strip_notch(s, 0);
         rv_field_settle(&field, options);
         rv_climb(&field, &peak, widths);
@@ -286,10 +321,10 @@ static void settle_noise(rv_finder *f, rv_fringe *out)
     for (int i = 0; i < f->n_used; i++) {
         rv_strip *s = f->used[i];
         bool is_common = agrees(s->found.scatter, s->found.freedom, common);
-        s->noise = (is_common ? common : s->found.scatter) * s->variance;
-        s->share = sqrt(s->exposure / (*f->used)->exposure / s->noise);
+        s->noise = is_common ? common : s->found.scatter;
+        s->share = sqrt(s->exposure / (*f->used)->exposure / (s->noise * s->variance));
         out[i].has_thermal_noise = is_common && is_thermal;
-        finish(&out[i], cabs(s->found.sum) / sqrt(s->noise / 2), s->flat_ratio);
+        finish(&out[i], cabs(s->found.sum) / sqrt(s->noise * s->variance / 2), s->flat_ratio);
     }
 }
 
@@ -305,7 +340,8 @@ static bool join_bands(rv_finder *f, rv_field *field)
            rv_field_settle(field, f->batch->options);
 }
 
-static void search_across(rv_finder *f, const rv_field *field, rv_fringe *out)
+/* Returns whether the peak would be a fringe but for any tones. */
+static bool search_across(rv_finder *f, const rv_field *field, rv_fringe *out)
 {
     const double clear_sigmas = 4, highest_runner_up = 0.97; /* the grid is no surer of it */
     double widths[RV_N_PARAMETERS], variance = 0, noise = 0, flat_noise = 0, squares = 0;
@@ -325,9 +361,9 @@ static void search_across(rv_finder *f, const rv_field *field, rv_fringe *out)
         all.scatter += square * s->variance * own.scatter;
         all.freedom += own.freedom;
         variance += square * s->variance;
-        noise += square * s->noise;
-        flat_noise += square * s->noise / s->flat_ratio;
-        squares += 2 * rv_power(own.sum) / s->noise - (i ? 2 : 0);
+        noise += square * s->variance * s->noise;
+        flat_noise += square * s->variance * s->noise / s->flat_ratio;
+        squares += 2 * rv_power(own.sum) / (s->variance * s->noise) - (i ? 2 : 0);
     }
     all.scatter /= variance;
     out->false_probability = chance(field, all, variance, all.leak);
@@ -341,6 +377,7 @@ static void search_across(rv_finder *f, const rv_field *field, rv_fringe *out)
     out->is_unambiguous = peak.runner_up < highest_runner_up &&
                           out->significance * sqrt((1 - peak.runner_up) / 2) > clear_sigmas &&
                           clear_sigmas * out->single_error_s < field->limits[RV_MULTIBAND];
+    return chance(field, all, variance, 0) < f->batch->options->false_probability;
 }
 
 int rv_finder_search(rv_finder *f, const rv_baseline *baseline, int product, rv_fringe *out)
@@ -351,21 +388,26 @@ int rv_finder_search(rv_finder *f, const rv_baseline *baseline, int product, rv_
                              product,
                              .band = -1};
     f->n_used = 0;
-    for (int b = 0; b < survey->n_bands; b++) {
-        if (!begin_strip(f, baseline, product, b))
-            continue;
-        out[f->n_used] = blank;
-        out[f->n_used].band = b;
-        search_band(f, &f->strips[b], &out[f->n_used]);
-        f->used[f->n_used++] = &f->strips[b];
-    }
-    settle_noise(f, out);
-    rv_field field;
-    if (!join_bands(f, &field))
-        return f->n_used;
+    for (int b = 0; b < survey->n_bands; b++)
+        if (begin_strip(f, baseline, product, b))
+            f->used[f->n_used++] = &f->strips[b];
+
+    /* Tones that show only across bands are then notched in each. */
     rv_fringe *across = &out[f->n_used];
-    *across = blank;
-    search_across(f, &field, across);
+    for (int pass = 1;; pass++) {
+        for (int i = 0; i <= f->n_used; i++)
+            out[i] = blank;
+        for (int i = 0; i < f->n_used; i++) {
+            out[i].band = (int)(f->used[i] - f->strips);
+            search_band(f, f->used[i], &out[i]);
+        }
+        settle_noise(f, out);
+        rv_field field;
+        if (!join_bands(f, &field))
+            return f->n_used;
+        if (!search_across(f, &field, across) || pass == MAX_PASSES || !find_cross_lines(f, &field))
+            break;
+    }
     across->has_thermal_noise = true;
     for (int i = 0; i < f->n_used; i++)
         across->has_thermal_noise &= out[i].has_thermal_noise;

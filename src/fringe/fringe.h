@@ -10,9 +10,9 @@
 /* What was done about tones and other narrow lines. */
 typedef enum {
     RV_NO_TONES,
-    RV_TONES_NOTCHED,
     RV_TONES_HARMLESS, /* their channels agree with the fringe, and count towards it */
-    RV_TONES_BOUNDED,  /* too dense to notch: the fringe must outshine them */
+    RV_TONES_NOTCHED,
+    RV_TONES_BOUNDED, /* too dense to notch: the fringe must outshine them */
 } rv_tone_treatment;
 
 /* The highest peak of one search. An error is NaN where nothing was measured. */

@@ -37,17 +37,17 @@ static double excess(const double *levels, int n, int k)
 }
 
 /* Turns levels into their excesses, in standard deviations. */
-static void score(double *levels, int n, double least_sigma, double *scratch)
+static void score(double *levels, int n, bool in_sigmas, double *scratch)
 {
-    const double sigmas_per_median = 1.4826;
+    const double sigmas_per_median = 1.4826, least_ripple = 1e-3;
     double *excesses = scratch, *sizes = scratch + n;
     int count = 0;
     for (int k = 0; k < n; k++)
         if (!isnan(excesses[k] = excess(levels, n, k)))
             sizes[count++] = fabs(excesses[k]);
-    double sigma = count < FEWEST_BINS
-                       ? NAN
-                       : RV_MAX(sigmas_per_median * rv_median(sizes, count), least_sigma);
+    double sigma = count < FEWEST_BINS ? NAN
+                   : in_sigmas         ? 1
+                               : fmax(sigmas_per_median * rv_median(sizes, count), least_ripple);
     for (int k = 0; k < n; k++)
         levels[k] = excesses[k] / sigma;
 }
@@ -89,7 +89,7 @@ static double fold(const rv_fringe_band *bands, int n_bands, const double *score
     return best;
 }
 
-static bool find_comb(const rv_fringe_band *bands, int n_bands, const double *scores,
+static void find_comb(const rv_fringe_band *bands, int n_bands, const double *scores,
                       float *clearance)
 {
     rv_comb best = {0};
@@ -102,31 +102,27 @@ static bool find_comb(const rv_fringe_band *bands, int n_bands, const double *sc
     }
     for (int b = 0; best.spacing_hz > 0 && b < n_bands; b++)
         rv_mark_comb(&bands[b], best, 0, clearance);
-    return best.spacing_hz > 0;
 }
 
-static bool find_single_lines(int n, const double *scores, float *clearance)
+static void find_single_lines(int n, const double *scores, float *clearance)
 {
-    bool found = false;
     for (int k = 0; k < n; k++) {
         if (!(scores[k] > LINE_SIGMAS))
             continue;
-        found = true;
         for (int j = RV_MAX(k - RV_FAR_FROM_LINES, 0); j < RV_MIN(k + RV_FAR_FROM_LINES, n); j++)
             clearance[j] = fminf(clearance[j], fabsf((float)(j - k)));
     }
-    return found;
 }
 
-bool rv_find_lines(const rv_fringe_band *bands, int n_bands, double *levels, double least_sigma,
+void rv_find_lines(const rv_fringe_band *bands, int n_bands, double *levels, bool in_sigmas,
                    double *scratch, float *clearance)
 {
-    bool found = false;
     for (const rv_fringe_band *b = bands; b < bands + n_bands; b++) {
-        score(levels + b->first, b->n_bins, least_sigma, scratch);
-        found |= find_single_lines(b->n_bins, levels + b->first, clearance + b->first);
-        found |= find_comb(b, 1, levels, clearance);
+        score(levels + b->first, b->n_bins, in_sigmas, scratch);
+        find_single_lines(b->n_bins, levels + b->first, clearance + b->first);
+        find_comb(b, 1, levels, clearance);
     }
     /* Tones too weak for any one band may still add up to a fringe across them. */
-    return (n_bands > 1 && find_comb(bands, n_bands, levels, clearance)) || found;
+    if (n_bands > 1)
+        find_comb(bands, n_bands, levels, clearance);
 }

@@ -87,8 +87,8 @@ rv_portrait *rv_pages_find(const rv_pages *p, int scan, const int antennas[2], i
 
 static void draw_heading(const rv_survey *survey, const rv_fringe *f)
 {
-    static const char *const tones[] = {"", ", tones notched", ", tones harmless",
-                                        ", tones not notched"};
+    static const char *const tones[] = {"", ", tones harmless", ", tones notched",
+                                        ", tones too dense to notch"};
     const rv_fringe_scan *scan = &survey->scans[f->scan];
     char lines[3][320] = {""};
     rv_append(lines[0], sizeof *lines, "%s - %s   %s   ", survey->antennas[f->antennas[0]].name,

@@ -21,7 +21,7 @@ double rv_fringe_coherence(const rv_fringe *fringe)
 
 json_t *rv_fringe_json(const rv_survey *survey, const rv_fringe *f)
 {
-    static const char *const treatments[] = {"none", "notched", "harmless", "bounded"};
+    static const char *const treatments[] = {"none", "harmless", "notched", "bounded"};
     const rv_fringe_scan *scan = &survey->scans[f->scan];
     json_t *object = json_pack(
         "{s[oo] so* ss so so so sb so so so so so sb so si so so so so ss ss sf}", "baseline",

@@ -181,17 +181,17 @@ static double overlap(int n)
 }
 
 /* Differences between neighbours, along both axes, hold the noise and little of a fringe, even one
- * that follows a bandpass or wanders in phase. A cell without weight has infinite variance. */
+ * that follows a bandpass or wanders in phase. The first has no neighbour: infinite variance. */
 static void add_row(const rv_strip *s, int row, cell *above, rv_strip_sum *out)
 {
     const rv_sample *in = row_samples(s, row);
     const float *re = s->turned, *im = re + s->n_padded;
-    bool has_rows = s->baseline->n_rows > 1, has_bins = s->spreads[RV_DELAY] > 0;
+    bool has_rows = s->spreads[RV_RATE] > 0, has_bins = s->spreads[RV_DELAY] > 0;
     cell left = {0, 0, INFINITY};
     double sum = 0, count = 0;
     for (int k = 0; k < s->band->n_bins; k++) {
         s->spectrum[k] += CMPLX(re[k], im[k]);
-        if (s->gains[k] == 0)
+        if (s->gains[k] == 0 || in[k].weight == 0)
             continue;
         double size = s->levels[k] * s->scale, per = 1 / (in[k].weight * size);
         cell own = {re[k] * per, im[k] * per, size * per};

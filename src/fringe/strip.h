@@ -53,8 +53,9 @@ typedef struct {
     double exposure;   /* the sum of the weights that are used */
     double spreads[2]; /* the rms of the weight about its middle, in hertz and seconds */
 
+    bool has_harmless_tones;
     double tone_amplitude; /* if lines are too dense to notch: the correlation that they may give */
-    double noise;          /* the variance of the sum, as it was settled */
+    double noise;          /* the factor on `variance` that was settled for it */
     double share;          /* its factor in a sum across bands */
     rv_strip_sum found;    /* at its own peak */
 } rv_strip;

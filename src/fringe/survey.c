@@ -165,7 +165,8 @@ static void read_record(rv_survey *s, const rv_fringe_options *options)
     const json_t *tones, *correction;
     s->has_sums = json_is_true(json_object_get(s->table->record, "raw"));
     json_array_foreach(json_object_get(s->table->record, "corrections"), i, correction)
-        s->is_rescaled |= json_is_string(correction) && !strcmp(json_string_value(correction), "van_vleck");
+        s->is_rescaled |=
+            json_is_string(correction) && !strcmp(json_string_value(correction), "van_vleck");
     if (options->comb.spacing_hz > 0)
         s->combs[s->n_combs++] = options->comb;
     json_array_foreach(json_object_get(s->table->record, "tones"), i, tones) {

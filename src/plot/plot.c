@@ -143,7 +143,7 @@ void rv_plot_text(double x, double y, double size, const char *text)
 void rv_plot_frame(const rv_plot_panel *panel)
 {
     enter(panel, INK);
-    giza_box(panel->x.label ? "BCNST" : "BCST", 0, 0, panel->y.label ? "BCNSTV" : "BCST", 0, 0);
+    giza_box(panel->x.label ? "BCNST1" : "BCST", 0, 0, panel->y.label ? "BCNSTV" : "BCST", 0, 0);
     if (panel->x.label)
         giza_annotate("B", 2.8, 0.5, 0.5, panel->x.label);
     if (panel->y.label)

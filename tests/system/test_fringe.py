@@ -45,6 +45,14 @@ def test_one_integration_has_no_rate_and_one_channel_no_delay(revis):
     assert {(fringe["delay_s"], fringe["detected"]) for fringe in fringes} == {(0, True)}
 
 
+@pytest.mark.parametrize("flagged", [np.s_[1:], np.s_[::2]])
+def test_flagged_integrations_leave_a_scatter_to_measure(revis, flagged):
+    scene = Scene(2, n_chans=256, n_times=4).add(60, [0, 3e-7])
+    scene.flags[flagged] = True
+    (fringe,) = search(revis, scene.write(autos=False))["fringes"]
+    assert fringe["snr"] == pytest.approx(60 * (1 - scene.flags.mean()) ** 0.5, rel=0.15)
+
+
 def test_windows_pass_over_a_stronger_fringe(revis):
     scene = Scene(2).add(40, [0, 900e-9], [0, 1e-11]).add(30, [0, 100e-9], [0, 8e-11])
     scene.add(20, [0, -200e-9], [0, -2e-11]).write()
@@ -99,7 +107,6 @@ def test_noise_reaches_a_false_probability_that_often(fast_revis, name, autos, o
         for level in 0.1, 0.01:
             expected = level * len(chances)
             count = (chances < level).sum()
-            print(name, autos, key, level, count / expected)
             assert 0.5 * expected - 2 * expected**0.5 < count < 1.1 * expected + 3 * expected**0.5
         assert chances.min() > 1e-6
 
@@ -151,7 +158,7 @@ def test_bands_together_show_what_none_does_alone(revis):
 
 @pytest.mark.parametrize(
     ("lows_mhz", "is_clear"),
-    [([8200, 8211.71, 8239.13, 8282.37, 8371.9], True), ([2200, 2211.71, 8412.37], False)],
+    [([8200, 8211.71, 8239.13, 8282.37, 8371.9], True), ([2200, 2211.71, 2230.33, 8412.37], False)],
 )
 def test_bands_on_no_common_grid(fast_revis, lows_mhz, is_clear):
     """The second has lobes of nearly one height, 0.16 ns apart."""
