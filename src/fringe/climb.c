@@ -35,7 +35,7 @@ static void add_up_row(const rv_strip *s, double complex out[3])
     for (ptrdiff_t i = 0; i < 3; i++) {
         out[i] = 0;
         for (int l = 0; l < LANES; l++)
-            out[i] += CMPLX(sums[2 * i][l], sums[2 * i + 1][l]);
+            out[i] += sums[2 * i][l] + sums[2 * i + 1][l] * I;
         out[i] *= s->share;
     }
 }

@@ -277,7 +277,7 @@ static void search_band(rv_finder *f, rv_strip *s, rv_fringe *out)
     const rv_fringe_options *options = f->batch->options;
     rv_field field = {.strips = &s, .n_strips = 1};
     rv_peak peak;
-    double widths[RV_N_PARAMETERS];
+    double widths[RV_N_PARAMETERS] = {0};
     s->share = 1;
     s->has_harmless_tones = false;
     notch(f, s);
@@ -344,7 +344,7 @@ static bool join_bands(rv_finder *f, rv_field *field)
 static bool search_across(rv_finder *f, const rv_field *field, rv_fringe *out)
 {
     const double clear_sigmas = 4, highest_runner_up = 0.97; /* the grid is no surer of it */
-    double widths[RV_N_PARAMETERS], variance = 0, noise = 0, flat_noise = 0, squares = 0;
+    double widths[RV_N_PARAMETERS] = {0}, variance = 0, noise = 0, flat_noise = 0, squares = 0;
     rv_peak peak = highest_peak(f, field, widths);
     double *at = peak.model.at;
     out->ambiguity_s = field->is_narrowed[RV_MULTIBAND] ? NAN : 1 / field->band_step_hz;
@@ -392,19 +392,24 @@ int rv_finder_search(rv_finder *f, const rv_baseline *baseline, int product, rv_
         if (begin_strip(f, baseline, product, b))
             f->used[f->n_used++] = &f->strips[b];
 
-    /* Tones that show only across bands are then notched in each. */
+    /* Tones may show only across bands, at each one's own peak or at the common one. They are then
+     * notched in all. */
     rv_fringe *across = &out[f->n_used];
     for (int pass = 1;; pass++) {
         for (int i = 0; i <= f->n_used; i++)
             out[i] = blank;
+        bool has_any = false;
         for (int i = 0; i < f->n_used; i++) {
             out[i].band = (int)(f->used[i] - f->strips);
             search_band(f, f->used[i], &out[i]);
+            has_any |= out[i].detected;
         }
         settle_noise(f, out);
         rv_field field;
         if (!join_bands(f, &field))
             return f->n_used;
+        if (has_any && pass < MAX_PASSES && find_cross_lines(f, &field))
+            continue;
         if (!search_across(f, &field, across) || pass == MAX_PASSES || !find_cross_lines(f, &field))
             break;
     }

@@ -135,23 +135,25 @@ static void draw_plane(const rv_portrait *page)
     rv_plot_points(&panel, 1, &peak_us, &f->snr, RV_PLOT_RING);
 }
 
-static void draw_trace(const rv_trace *trace, double left, double unit, const char *label,
-                       bool is_normalised)
+static void draw_trace(const rv_fringe *f, const rv_trace *trace, double left, double unit,
+                       const char *label)
 {
+    double decade =
+        f->amplitude > 0 && fabs(log10(f->amplitude)) > 2 ? floor(log10(f->amplitude)) : 0;
+    char name[32] = "";
+    rv_append(name, sizeof name, f->is_normalised ? "correlation" : "amplitude");
+    if (decade != 0)
+        rv_append(name, sizeof name, " / 1e%.0f", decade);
     double x[RV_MAX_PORTRAIT_POINTS], sizes[RV_MAX_PORTRAIT_POINTS], phases[RV_MAX_PORTRAIT_POINTS];
     for (int i = 0; i < trace->n_points; i++) {
         x[i] = trace->places[i] / unit;
-        sizes[i] = cabs(trace->values[i]);
+        sizes[i] = cabs(trace->values[i]) / pow(10, decade);
         phases[i] = carg(trace->values[i]) * ERFA_DR2D;
     }
+    double top = 1.1 * rv_plot_axis_around(sizes, trace->n_points, NULL).high;
     rv_plot_panel panel = {
-        left,
-        left + 0.4,
-        0.27,
-        0.46,
-        rv_plot_axis_around(x, trace->n_points, NULL),
-        rv_plot_axis_around(sizes, trace->n_points, is_normalised ? "correlation" : "amplitude")};
-    panel.y = (rv_plot_axis){0, 1.1 * panel.y.high, panel.y.label};
+        left,          left + 0.4, 0.27, 0.46, rv_plot_axis_around(x, trace->n_points, NULL),
+        {0, top, name}};
     rv_plot_frame(&panel);
     rv_plot_points(&panel, trace->n_points, x, sizes, RV_PLOT_DOTS);
 
@@ -170,8 +172,8 @@ rv_status rv_pages_draw(const rv_pages *p, const rv_survey *survey, rv_outfile *
             rv_plot_new_page();
         draw_heading(survey, &page->fringe);
         draw_plane(page);
-        draw_trace(&page->spectrum, 0.08, 1e6, "frequency (MHz)", page->fringe.is_normalised);
-        draw_trace(&page->history, 0.57, 1, "time (s)", page->fringe.is_normalised);
+        draw_trace(&page->fringe, &page->spectrum, 0.08, 1e6, "frequency (MHz)");
+        draw_trace(&page->fringe, &page->history, 0.57, 1, "time (s)");
     }
     return rv_plot_close(&plot, err);
 }

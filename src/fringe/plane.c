@@ -210,8 +210,7 @@ static void transform_times(const search *s, const rv_strip *strip)
             float complex *in = s->in + (strip->baseline->moments[row].step & (n - 1));
             ptrdiff_t at = row * n_bins + k;
             for (int l = 0; l < LANES; l++)
-                in[l * stride] +=
-                    strip->gains[k + l] * CMPLXF(strip->re[at + l], strip->im[at + l]);
+                in[l * stride] += strip->gains[k + l] * (strip->re[at + l] + strip->im[at + l] * I);
         }
         for (int l = 0; n > 1 && l < LANES; l++)
             transform(s->transforms, (int)n, s->in + l * stride, s->out + l * stride);

@@ -190,7 +190,7 @@ static void add_row(const rv_strip *s, int row, cell *above, rv_strip_sum *out)
     cell left = {0, 0, INFINITY};
     double sum = 0, count = 0;
     for (int k = 0; k < s->band->n_bins; k++) {
-        s->spectrum[k] += CMPLX(re[k], im[k]);
+        s->spectrum[k] += re[k] + im[k] * I;
         if (s->gains[k] == 0 || in[k].weight == 0)
             continue;
         double size = s->levels[k] * s->scale, per = 1 / (in[k].weight * size);
@@ -239,7 +239,7 @@ static double leak_of_tones(const rv_strip *s, double scatter)
         if (!(weight > 0 && s->clearance[k] < CORE_BINS))
             continue;
         cell beside = neighbours(s, k);
-        double power = rv_power(s->spectrum[k] - weight * CMPLX(beside.re, beside.im));
+        double power = rv_power(s->spectrum[k] - weight * (beside.re + beside.im * I));
         double noise = scatter * s->scale * s->scale * weight *
                        (s->levels[k] * s->levels[k] + weight * beside.variance);
         excess += power / noise - 1;

@@ -51,7 +51,7 @@ void rv_portrait_trace(rv_portrait *portrait, const rv_field *field)
             for (int k = 0; k < s->band->n_bins; k++) {
                 double gain = s->share * s->gains[k],
                        weight = gain * in[k].weight * s->full_sum / total;
-                double complex value = gain * CMPLX(s->turned[k], s->turned[s->n_padded + k]);
+                double complex value = gain * (s->turned[k] + s->turned[s->n_padded + k] * I);
                 int64_t point = b * per_band + k * per_band / s->band->n_bins;
                 add(&spectrum, point * MOST / (per_band * field->n_strips), value, weight,
                     s->band->low_hz + k * s->band->step_hz);

@@ -57,6 +57,7 @@ static void begin_page(void)
     giza_set_colour_representation(RED, 0.85, 0.2, 0.1);
     giza_set_colour_table(places, red, green, blue, RV_COUNT(places), 1, 0.5);
     giza_set_font("sans");
+    giza_set_number_format(GIZA_NUMBER_FORMAT_DEC);
 }
 
 rv_status rv_plot_open(rv_plot *plot, rv_outfile *file, rv_error *err)
@@ -143,7 +144,7 @@ void rv_plot_text(double x, double y, double size, const char *text)
 void rv_plot_frame(const rv_plot_panel *panel)
 {
     enter(panel, INK);
-    giza_box(panel->x.label ? "BCNST1" : "BCST", 0, 0, panel->y.label ? "BCNSTV" : "BCST", 0, 0);
+    giza_box(panel->x.label ? "BCNST" : "BCST", 0, 0, panel->y.label ? "BCNSTV" : "BCST", 0, 0);
     if (panel->x.label)
         giza_annotate("B", 2.8, 0.5, 0.5, panel->x.label);
     if (panel->y.label)

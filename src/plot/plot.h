@@ -30,7 +30,7 @@ void rv_plot_text(double x, double y, double size, const char *text);
 
 typedef struct {
     double low, high;
-    const char *label; /* NULL for an axis without numbers */
+    const char *label; /* NULL for an axis without numbers; they are never in powers of ten */
 } rv_plot_axis;
 
 /* One that holds all the values, with a margin. */

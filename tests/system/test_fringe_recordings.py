@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import vlbi
 from fringes import column, search
 from visibilities import open_strictly
+
+import vlbi
 
 
 def named(found, *baseline):
@@ -133,7 +134,8 @@ def test_clock_files_as_people_save_them(revis, data):
 
     want = applied("--clock=FD=-0.5us,2e-12,2021-09-14T09:00:00", "--clock=MK=0")
     assert (want[1]["offset_s"], want[1]["rate"]) == (-0.5e-6, 2e-12)
-    text = "\ufeff# Revis clocks 1\r\n\r\nFD=9s\r\n fd\t= -500 ns , +2 ps/s, 2021y257d09h00m00s # GPS\r\nMK=0"
+    line = " fd\t= -500 ns , +2 ps/s, 2021y257d09h00m00s # GPS"
+    text = f"\ufeff# Revis clocks 1\r\n\r\nFD=9s\r\n{line}\r\nMK=0"
     Path("clocks").write_text(text, newline="")
     assert applied("--clock=@clocks") == want
     for text, words in [
