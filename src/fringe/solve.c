@@ -21,6 +21,7 @@ typedef struct {
     rv_fringe_results *results;
     equation *equations;
     size_t n_equations;
+    double correlations; /* summed over the equations, where they are known */
     rv_instant epoch;
     int reference;
 
@@ -31,7 +32,7 @@ typedef struct {
         bool had_clock;
         int n_baselines;
     } * stations;
-    int n_unknowns;
+    int n_tied, n_unknowns;
     double *matrix, *solution;
 } fit;
 
@@ -91,6 +92,7 @@ static bool add_equation(fit *f, const rv_fringe *fringe, int term, double value
                                          ? then.rate - base->rate
                                          : then.offset_s - base->offset_s - base->rate * e.time_s);
     }
+    f->correlations += fringe->is_normalised ? fmin(fringe->amplitude, 1) : 0;
     f->equations[f->n_equations++] = e;
     return true;
 }
@@ -169,10 +171,12 @@ static void place_unknowns(fit *f)
             *a = *b = *a || *b;
         }
     }
-    for (int a = 0; a < f->results->survey.n_antennas; a++)
+    for (int a = 0; a < f->results->survey.n_antennas; a++) {
+        f->n_tied += f->stations[a].is_tied[OFFSET];
         for (int term = 0; term < N_TERMS; term++)
             f->stations[a].unknowns[term] =
                 a != f->reference && f->stations[a].is_tied[term] ? f->n_unknowns++ : -1;
+    }
 }
 
 /* The unknowns of an equation, and their factors over its error. */
@@ -216,17 +220,20 @@ static bool solve(fit *f)
     return true;
 }
 
-/* Errors grow with the misfit: bands and polarisations have delays of their own. */
+/* Errors grow with the misfit: bands and polarisations have delays of their own. They also grow
+ * with the correlation, since that much of a station's noise is common to all its baselines. */
 static rv_clock_solution solution_of(const fit *f, int antenna)
 {
     double residuals[N_TERMS], errors[N_TERMS];
+    double growth = fmax(f->results->reduced_chi_square, 1) *
+                    (1 + f->correlations / (double)f->n_equations * fmax(f->n_tied - 2, 0));
     for (int term = 0; term < N_TERMS; term++) {
         int place = f->stations[antenna].unknowns[term];
         residuals[term] = place < 0 ? 0 : f->solution[place];
-        errors[term] = place < 0 ? NAN
-                                 : sqrt(fmax(f->results->reduced_chi_square, 1) *
-                                        rv_inverse_diagonal(f->matrix, f->n_unknowns, place,
-                                                            f->solution + f->n_unknowns));
+        errors[term] = place < 0
+                           ? NAN
+                           : sqrt(growth * rv_inverse_diagonal(f->matrix, f->n_unknowns, place,
+                                                               f->solution + f->n_unknowns));
     }
     rv_station_clock clock = f->stations[antenna].applied;
     clock.offset_s += residuals[OFFSET];

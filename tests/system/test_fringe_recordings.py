@@ -181,3 +181,14 @@ def test_an_mwa_source_away_from_the_phase_centre(fast_revis):
             abs((column(fringes, "delay_s") - delays_s) / column(fringes, "delay_error_s")).max()
             < 4
         )
+
+
+def test_the_clock_errors_of_many_antennas_on_a_strong_source(fast_revis):
+    """Half of each pull's variance is the reference's, and is common to all."""
+    fast_revis("simulate", "mwa", "-o", "in", "--duration=40ms")
+    (source,) = json.loads(Path("in/truth.json").read_text())["sources"]
+    centre = f"--phase-centre={source['ra_deg']},{source['dec_deg']}"
+    fast_revis("correlate", "in", centre, "--duration=40ms", "-t20ms", "-c8", "-o", "m.uvh5")
+    clocks = search(fast_revis, "m.uvh5", "--pols=XX")["clocks"]
+    assert len(clocks) == 128
+    assert 0.5 < 2**0.5 * pulls(clocks, "offset_s", "offset_error_s", 0).std() < 1.1
