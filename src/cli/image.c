@@ -112,7 +112,8 @@ static error_t parse_image(int key, char *text, arguments *args)
 static bool names_visibilities(const char *path)
 {
     return rv_ends_with(path, ".uvh5") || rv_ends_with(path, ".h5") ||
-           rv_ends_with(path, ".hdf5") || rv_ends_with(path, ".uvfits");
+           rv_ends_with(path, ".hdf5") || rv_ends_with(path, ".uvfits") ||
+           rv_ends_with(path, ".idifits") || rv_ends_with(path, ".idi");
 }
 
 static void settle(arguments *args)
@@ -155,7 +156,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         args->source.n_names = state->argc - state->next;
         break;
     case ARGP_KEY_NO_ARGS:
-        cli_usage_error("no input. Name UVH5 or UVFITS files; see '%s --help'.", state->name);
+        cli_usage_error("no input. Name UVH5, UVFITS or FITS-IDI files; see '%s --help'.",
+                        state->name);
     case ARGP_KEY_SUCCESS: settle(args); break;
     default: return parse_image(key, text, args);
     }
@@ -229,11 +231,12 @@ static rv_status run(const arguments *args, rv_inputs *inputs, json_t *summary, 
 rv_status cli_image(const cli_call *call, rv_error *err)
 {
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
-    static const struct argp argp = {
-        option_table, parse, "VIS... -o OUT.fits\nVIS --predict MODEL.fits -o OUT.uvh5",
-        "Image phased visibilities, or predict them from a model.\v"
-        "VIS is a UVH5 or UVFITS file, a directory of them, or @LIST with a name on each line.",
-        .children = children};
+    static const struct argp argp = {option_table, parse,
+                                     "VIS... -o OUT.fits\nVIS --predict MODEL.fits -o OUT.uvh5",
+                                     "Image phased visibilities, or predict them from a model.\v"
+                                     "VIS is a UVH5, UVFITS or FITS-IDI file, a directory of them, "
+                                     "or @LIST with a name on each line.",
+                                     .children = children};
     arguments args = {
         .options = {.accuracy = 1e-4, .progress = cli_progress, .command = call->whole}};
     cli_parse(&argp, call, &args);

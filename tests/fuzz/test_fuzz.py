@@ -176,6 +176,16 @@ def im_seeds(revis):
     yield calc.replace(",", "\n").encode()
 
 
+def clocks_seeds(_):
+    return [b"# revis clocks 1\nEf=-28.4us,0.06ps/s,2017-04-01T01:00:00\r\nOn=0 # a note\n"]
+
+
+def idi_seeds(revis):
+    revis("simulate", "vdif", "-o", "sky", "--pcal=1MHz", "--antennas=2", "--duration=2ms")
+    revis("correlate", "--vex=sky/sim.vex", "sky", "--nchan=4", "--pcal", "-o", "seed.idifits")
+    return [Path("seed.idifits").read_bytes()]
+
+
 # For these, each word of the seeds goes in a dictionary, and so do some awkward ones.
 WORDY = {"vex", "setup", "eop", "im"}
 AWKWARD = [b"nan", b"inf", b"1e308", b"-0", b"2147483648", b"$BITSTREAMS;", b"2016y366d23h59m60s"]
@@ -197,6 +207,8 @@ TARGETS = {
     "setup": (setup_seeds, 2_000),
     "eop": (eop_seeds, 5_000),
     "im": (im_seeds, 500),
+    "clocks": (clocks_seeds, 5_000),
+    "idi": (idi_seeds, 1_000),
 }
 
 

@@ -91,7 +91,7 @@ static rv_status write_header(uvfits_copy *c, const json_t *record, rv_error *er
     if (!cards)
         return rv_out_of_memory(err);
 
-    const char *old = c->from->cards, *added = cards + find_card(cards, "HISTORY ");
+    const char *old = c->from->cards.text, *added = cards + find_card(cards, "HISTORY ");
     size_t n_kept = find_card(old, "END     "),
            n_added = find_card(added, "END     ") + RV_FITS_CARD;
     c->data_offset = rv_ceil_div((int64_t)(n_kept + n_added), RV_FITS_BLOCK) * RV_FITS_BLOCK;

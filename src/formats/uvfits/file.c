@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "sky/geometry.h"
 
-#include <endian.h>
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
@@ -33,35 +32,19 @@ static rv_status refuse(const rv_uvfits_file *f, const char *cause, rv_error *er
                    f->table.path, cause);
 }
 
-/* Without any quotes, or "" if there is no such key. */
 static void text_key(const rv_uvfits_file *f, const char *key, char out[FLEN_VALUE])
 {
-    char start[FLEN_CARD], card[FLEN_CARD] = "", value[FLEN_CARD] = "", comment[FLEN_CARD];
-    snprintf(start, sizeof start, "%-8s=", key);
-    for (int64_t at = 0; !*card && at < f->data_offset; at += RV_FITS_CARD)
-        if (strncmp(f->cards + at, start, strlen(start)) == 0)
-            memcpy(card, f->cards + at, RV_FITS_CARD);
-    fits_parse_value(card, value, comment, &(int){0});
-    char *text = value + (*value == '\'');
-    text[strcspn(text, "'")] = '\0';
-    snprintf(out, FLEN_VALUE, "%s", rv_trim(text));
+    rv_fits_card_text(&f->cards, key, out);
 }
 
 double rv_uvfits_key(const rv_uvfits_file *f, const char *key, double otherwise)
 {
-    char text[FLEN_VALUE], *end;
-    text_key(f, key, text);
-    if ((end = strchr(text, 'D'))) /* Fortran's exponent */
-        *end = 'E';
-    double value = strtod(text, &end);
-    return end != text && !*end && isfinite(value) ? value : otherwise;
+    return rv_fits_card_number(&f->cards, key, otherwise);
 }
 
 static double indexed_key(rv_uvfits_file *f, const char *root, int index, double otherwise)
 {
-    char key[FLEN_KEYWORD];
-    snprintf(key, sizeof key, "%s%d", root, index);
-    return rv_uvfits_key(f, key, otherwise);
+    return rv_uvfits_key(f, rv_fits_key(root, index).text, otherwise);
 }
 
 /* Which of `names` an axis or parameter has, less any projection; `n_names` if none. */
@@ -82,17 +65,10 @@ static int indexed_name(rv_uvfits_file *f, const char *root, int index, const ch
 
 static rv_status load_header(rv_uvfits_file *f, rv_error *err)
 {
-    for (bool ended = false; !ended; f->data_offset += RV_FITS_BLOCK) {
-        char block[RV_FITS_BLOCK];
-        if (f->data_offset + RV_FITS_BLOCK > RV_MIN(f->size, MAX_HEADER_BYTES))
-            return refuse(f, "its header has no end", err);
-        RV_TRY(rv_infile_read(f->fd, f->table.path, block, sizeof block, f->data_offset, err));
-        for (const char *card = block; card < block + sizeof block; card += RV_FITS_CARD)
-            ended |= memcmp(card, "END     ", 8) == 0;
-    }
-    if (!(f->cards = malloc((size_t)f->data_offset)))
-        return rv_out_of_memory(err);
-    return rv_infile_read(f->fd, f->table.path, f->cards, (size_t)f->data_offset, 0, err);
+    RV_TRY(rv_fits_read_cards(&f->cards, f->fd, f->table.path, 0, RV_MIN(f->size, MAX_HEADER_BYTES),
+                              err));
+    f->data_offset = (int64_t)f->cards.size;
+    return f->cards.text ? RV_OK : refuse(f, "its header has no end", err);
 }
 
 /* They are shown to cfitsio after a primary header without data. */
@@ -315,7 +291,7 @@ rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err
     RV_TRY(read_frequencies(f, &axes[FREQ], err));
     RV_TRY(read_sources(f, axes, err));
     read_antennas(f);
-    rv_table_read_history_cards(&f->table, f->cards, (size_t)f->data_offset);
+    rv_table_read_history_cards(&f->table, f->cards.text, f->cards.size);
 
     char text[FLEN_VALUE];
     text_key(f, "BUNIT", text);
@@ -359,22 +335,7 @@ static rv_status fetch(rv_uvfits_file *f, rv_span rows, rv_span words, const uin
 
 static double word_at(const uint8_t *words, int word_bytes, int64_t index)
 {
-    union {
-        uint32_t bits;
-        float value;
-    } narrow;
-    union {
-        uint64_t bits;
-        double value;
-    } wide;
-    if (word_bytes == sizeof narrow) {
-        memcpy(&narrow, words + index * word_bytes, sizeof narrow);
-        narrow.bits = be32toh(narrow.bits);
-        return narrow.value;
-    }
-    memcpy(&wide, words + index * word_bytes, sizeof wide);
-    wide.bits = be64toh(wide.bits);
-    return wide.value;
+    return rv_fits_real_at(words + index * word_bytes, word_bytes);
 }
 
 rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_row *out, rv_error *err)
@@ -432,7 +393,7 @@ rv_status rv_uvfits_read_values(rv_uvfits_file *f, rv_span rows, int first_chan,
 
 void rv_uvfits_file_close(rv_uvfits_file *f)
 {
-    free(f->cards);
+    free(f->cards.text);
     rv_fits_free(&f->tables);
     if (f->fd >= 0)
         close(f->fd);

@@ -9,8 +9,8 @@
 enum { RV_UVFITS_MAX_READ_PARAMETERS = 64, RV_UVFITS_BATCH_BYTES = 1 << 20 };
 
 typedef struct {
-    rv_table table; /* all but `ops` */
-    char *cards;    /* of the primary header, which has `data_offset` bytes */
+    rv_table table;      /* all but `ops` */
+    rv_fits_cards cards; /* of the primary header, which has `data_offset` bytes */
     rv_fits tables;
     int fd, word_bytes;
     int64_t size, data_offset, row_bytes;

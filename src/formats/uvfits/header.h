@@ -5,8 +5,6 @@
 
 #include "formats/aips.h"
 
-#define RV_UVFITS_NUMBER_COLUMN RV_AIPS_NUMBER_COLUMN
-
 int rv_uvfits_n_parameters(const rv_output *output);
 
 /* The parameters of antennas a <= b of the axes, as they are stored. */

@@ -192,7 +192,7 @@ static rv_status read_antennas(uvfits_reader *u, rv_error *err)
     rv_vis_reader *base = &u->base;
     size_t count, n_own;
     double *listed = rv_uvfits_column(&u->file, "AIPS AN", "NOSTA", RV_MAX_LISTED_ANTENNAS, &count);
-    double *own = rv_uvfits_column(&u->file, "AIPS AN", RV_UVFITS_NUMBER_COLUMN, count, &n_own);
+    double *own = rv_uvfits_column(&u->file, "AIPS AN", RV_AIPS_NUMBER_COLUMN, count, &n_own);
     rv_status st = RV_OK;
     if (!listed)
         st = rv_fail(err, RV_INPUT,
