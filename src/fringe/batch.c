@@ -223,15 +223,42 @@ static bool lay_times(rv_baseline *b, double *gaps_s)
         m[i].step = m[i - 1].step + (int)steps;
     }
     int last = m[b->n_rows - 1].step;
-    double span_s = m[b->n_rows - 1].time_s - m->time_s, middle_s = m->time_s + span_s / 2;
+    double span_s = m[b->n_rows - 1].time_s - m->time_s;
+    b->middle_s = m->time_s + span_s / 2;
     if (last > 0 && span_s > 0 && fabs(span_s - last * b->step_s) > DATE_ERROR_S)
         b->step_s = span_s / last;
     for (int i = 0; i < b->n_rows; i++) {
-        double even_s = middle_s + (m[i].step - last / 2.0) * b->step_s;
+        double even_s = b->middle_s + (m[i].step - last / 2.0) * b->step_s;
         m[i].time_s = fabs(even_s - m[i].time_s) < DATE_ERROR_S ? even_s : m[i].time_s;
     }
     b->n_steps = last + 1;
     return true;
+}
+
+static double row_weight(const rv_survey *s, const rv_baseline *b, int row)
+{
+    double sum = 0;
+    for (ptrdiff_t p = 0; p < s->n_products; p++)
+        for (int k = 0; k < s->n_bins; k++)
+            sum += b->samples[(p * b->n_rows + b->moments[row].place) * s->n_bins + k].weight;
+    return sum;
+}
+
+/* Our files date an integration by its middle even if the data start or end within it. Taking that
+ * for the middle of its data would bias the rate. */
+static void centre_ends(const rv_survey *s, rv_baseline *b)
+{
+    const double short_of_full = 0.9;
+    for (int inward = -1; inward <= 1; inward += 2) {
+        int row = inward > 0 ? 0 : b->n_rows - 1, other_end = b->n_rows - 1 - row;
+        while (row != other_end && row_weight(s, b, row) == 0)
+            row += inward;
+        double own = row_weight(s, b, row);
+        double next = row == other_end ? 0 : row_weight(s, b, row + inward);
+        if (own < short_of_full * next)
+            b->moments[row].time_s +=
+                inward * (1 - own / next) * fmin(b->integration_s, b->step_s) / 2;
+    }
 }
 
 static rv_status finish_baselines(rv_fringe_batch *b, rv_error *err)
@@ -250,6 +277,8 @@ static rv_status finish_baselines(rv_fringe_batch *b, rv_error *err)
             return rv_fail(err, RV_USAGE,
                            "%s: scan %d spans more than 2^22 integrations. Cut it with --time-res.",
                            b->options->path, b->scan->number);
+        if (b->survey->table->record)
+            centre_ends(b->survey, baseline);
     }
     return RV_OK;
 }

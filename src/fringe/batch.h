@@ -14,8 +14,9 @@ typedef struct {
 typedef struct {
     int antennas[2]; /* ascending */
     int n_rows, n_steps;
-    rv_moment *moments; /* by ascending time */
-    double step_s, integration_s;
+    rv_moment *moments;      /* by ascending time */
+    double middle_s, step_s; /* of that grid */
+    double integration_s;
     double least_east_m; /* of |u|, which sets the natural fringe rate */
 
     /* [product][place][bin]. A value is the mean of first * conj(second). Its weight is zero or

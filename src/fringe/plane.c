@@ -337,9 +337,8 @@ static void search_rate(search *s, int rate)
             break;
         memset(s->in, 0, n * sizeof *s->in);
         double per_delay = (strip->band->low_hz - f->reference_hz) * s->delays.step;
-        double half_s = (baseline->n_steps - 1) * baseline->step_s / 2;
         double turns = per_delay * s->delays.first +
-                       rate * s->rates.step * factor * (baseline->moments->time_s + half_s) -
+                       rate * s->rates.step * factor * baseline->middle_s -
                        (double)own / s->rates.length * (baseline->n_steps - 1) / 2;
         s->bands[b].now = strip->share * cexp(-2 * M_PI * I * turns);
         s->bands[b].step = cexp(-2 * M_PI * I * per_delay);

@@ -95,7 +95,8 @@ class Scene:
             header["polarization_array"] = [PRODUCTS[name] for name in self.products]
             header["antenna_numbers"] = np.arange(len(self.names))
             header["antenna_names"] = self.names
-            header["history"] = "Made up.\n" + json.dumps({"program": "revis"} | (record or {}))
+            if record is not None:
+                header["history"] = "Made up.\n" + json.dumps({"program": "revis"} | record)
             for number, name in enumerate(["3C 84", "OJ287"]):
                 entry = {"name": name, "type": "sidereal", "frame": "icrs", "lon": 1.0, "lat": 0.5}
                 for key, value in entry.items():

@@ -75,7 +75,7 @@ def test_integrations_near_what_a_date_resolves(revis, step_s):
 
 def test_raw_sums_with_a_short_last_integration(revis):
     scene = two_bands(weights=np.r_[np.ones(11), 0.3].reshape(-1, 1, 1, 1, 1))
-    want = search(revis, scene.write())
+    want = search(revis, scene.write(record={"raw": False}))
     scene.values *= 1e5 * scene.weights
     assert_same(search(revis, scene.write(record={"raw": True})), want)
 

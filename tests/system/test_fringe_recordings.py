@@ -119,6 +119,21 @@ def test_simulated_clocks_are_found_and_taken_out(fast_revis, sampling, sideband
     assert abs(pulls(again, "offset_s", "offset_error_s", offsets_s)).max() < 4
 
 
+def test_two_scans_that_end_within_an_integration(fast_revis):
+    """The clock gains 60 ns between them."""
+    sky = ["--source=10,60", "--source=100,70", "--pols=R", "--duration=0.11s"]
+    fast_revis("simulate", "vdif", "-o", "in", "--antennas=2", "--clock=Ab=1us,1e-9", *sky)
+    fast_revis("correlate", "--vex=in/sim.vex", "in", "--nchan=64", "-t20ms", "-o", "x.uvfits")
+    found = search(fast_revis, "x.uvfits")
+    entries = found["multiband"]
+    assert [(entry["scan"], entry["source"]) for entry in entries] == [(1, "SIM1"), (2, "SIM2")]
+    for entry in entries:
+        want_hz = 1e-9 * entry["frequency_hz"]
+        assert entry["rate_hz"] == pytest.approx(want_hz, abs=4 * entry["rate_error_hz"])
+    clock = found["clocks"][1]
+    assert clock["offset_s"] == pytest.approx(1.03006e-6, abs=4 * clock["offset_error_s"])
+
+
 def test_clock_files_as_people_save_them(revis, data):
     def applied(*options, **status):
         done = revis(
