@@ -39,7 +39,7 @@ static void find_roots(rv_fx_fft *fft, uint32_t *remainders)
         }
     }
     for (int place = 0; place < length; place++)
-        fft->places[remainders[place]] = (uint32_t)place * RV_FX_GROUP;
+        fft->places[remainders[place]] = (uint32_t)rv_fx_work_at((size_t)place);
 }
 
 static void find_joins(rv_fx_fft *fft)

@@ -16,6 +16,7 @@ enum {
     RV_FX_GROUP =
         2 * RV_FX_LANES,    /* floats: the real parts of eight channels, then the imaginary */
     RV_FX_MARGIN = 32,      /* zeros on each side of unpacked samples */
+    RV_FX_RUN = 64,         /* groups of a transform that lie together */
     RV_FX_SLACK_BYTES = 16, /* that may be read after packed ones */
 };
 
@@ -130,6 +131,13 @@ static inline size_t rv_fx_sum_floats(int n_inputs, int n_chans)
 static inline size_t rv_fx_place(int index, size_t stride)
 {
     return (size_t)(index / RV_FX_LANES) * stride * RV_FX_GROUP + (size_t)(index % RV_FX_LANES);
+}
+
+/* Where a group lies in a transform's `work`. A line is left after each run, or all the groups that
+ * one butterfly takes would compete for one set of the cache. */
+static inline size_t rv_fx_work_at(size_t group)
+{
+    return (group + group / RV_FX_RUN) * RV_FX_GROUP;
 }
 
 static inline int rv_fx_points(const rv_fx_input *input, int n_chans)

@@ -2,8 +2,6 @@
  * `words`, vectors of eight, and the operations on them that x86/fx_avx2.c describes. */
 #include "kernels/fx_fft_body.h"
 
-#include "base/arith.h"
-
 typedef enum { NEAR_TABLE, NEAR_LINE, FAR_TABLE, FAR_LINE } packing;
 
 RV_INLINE floats level_of(packing kind, words codes, floats levels, words mask, words flip)

@@ -1,9 +1,11 @@
 /* The VLBI transform, for any instruction set; see fx_body.h. */
 #include "kernels/sets.h"
 
+#include "base/arith.h"
+
 #include <math.h>
 
-enum { LANES = RV_FX_LANES, GROUP = RV_FX_GROUP, CACHED_GROUPS = 256 };
+enum { LANES = RV_FX_LANES, GROUP = RV_FX_GROUP, RUN = RV_FX_RUN };
 
 typedef struct {
     floats re, im;
@@ -119,51 +121,64 @@ RV_INLINE void first_pass(bool is_complex, int radix, const rv_fx_fft *fft, rv_f
 {
     size_t half = (size_t)fft->n_points / 2, part = (size_t)(fft->n_points / radix);
     complexes f[4], even[2], odd[2];
+    size_t stride = rv_fx_work_at(part / LANES), run = RV_MIN(part, (size_t)RUN * LANES);
     float *out = fft->work;
     for (int r = 0; r < radix; r++)
         f[r] = load_group(fft->firsts[r]);
-    for (size_t at = 0; at < part; at += LANES, out += GROUP) {
-        first_pair(is_complex, in, at, half, f[0], f[radix / 2], even);
-        if (radix == 4) {
-            first_pair(is_complex, in, at + part, half, f[1], f[3], odd);
-            store_four(out, 2 * part, even[0], even[1], odd[0], odd[1]);
-        } else {
-            store_group(out, even[0]);
-            store_group(out + 2 * part, even[1]);
+    for (size_t at = 0; at < part; out += GROUP) {
+        for (size_t end = at + run; at < end; at += LANES, out += GROUP) {
+            first_pair(is_complex, in, at, half, f[0], f[radix / 2], even);
+            if (radix == 4) {
+                first_pair(is_complex, in, at + part, half, f[1], f[3], odd);
+                store_four(out, stride, even[0], even[1], odd[0], odd[1]);
+            } else {
+                store_group(out, even[0]);
+                store_group(out + stride, even[1]);
+            }
         }
     }
 }
 
-/* Splits each of `n_blocks` blocks in four parts of `stride` floats. */
-RV_INLINE void split(float *at, size_t stride, float (*twiddles)[3][2], size_t n_blocks)
+/* `count` radix-4 butterflies on groups that lie `stride` floats apart. */
+RV_INLINE void split(float *at, size_t stride, size_t count, float twiddles[3][2])
 {
-    for (size_t b = 0; b < n_blocks; b++, at += 3 * stride) {
-        complexes w[3];
-        for (int r = 0; r < 3; r++)
-            w[r] = (complexes){all(twiddles[b][r][0]), all(twiddles[b][r][1])};
-        for (const float *end = at + stride; at < end; at += GROUP) {
-            complexes a = load_group(at), c = times(load_group(at + stride), w[0]);
-            complexes even = plus_times(a, load_group(at + 2 * stride), w[1]);
-            complexes odd = plus_times(c, load_group(at + 3 * stride), w[2]);
-            store_four(at, stride, even, mirrored(a, even), odd, mirrored(c, odd));
-        }
+    complexes w[3];
+    for (int r = 0; r < 3; r++)
+        w[r] = (complexes){all(twiddles[r][0]), all(twiddles[r][1])};
+    RV_VECTORISE
+    for (size_t i = 0; i < count; i++, at += GROUP) {
+        complexes a = load_group(at), c = times(load_group(at + stride), w[0]);
+        complexes even = plus_times(a, load_group(at + 2 * stride), w[1]);
+        complexes odd = plus_times(c, load_group(at + 3 * stride), w[2]);
+        store_four(at, stride, even, mirrored(a, even), odd, mirrored(c, odd));
     }
 }
 
-/* Goes depth first, so that a piece stays in cache for all its later levels. */
+/* Splits the blocks of `length` groups that make up `count`, which lie together. */
+RV_INLINE void split_run(float *at, size_t length, size_t count, float (*twiddles)[3][2])
+{
+    for (size_t done = 0; done < count; done += length, at += length * GROUP)
+        split(at, length / 4 * GROUP, length / 4, *twiddles++);
+}
+
+/* Goes depth first, so that a run is in cache for all its later levels. */
 static void middle_passes(const rv_fx_fft *fft)
 {
-    size_t total = (size_t)fft->n_points / LANES, top = total / (size_t)fft->first_radix;
-    size_t piece = total < CACHED_GROUPS ? total : CACHED_GROUPS;
-    for (size_t start = 0; start < total; start += piece) {
-        float *at = fft->work + start * GROUP;
+    size_t total = (size_t)fft->n_points / LANES, run = RV_MIN(total, (size_t)RUN);
+    int top = __builtin_ctzl(total / (size_t)fft->first_radix);
+    for (size_t start = 0; start < total; start += run) {
+        float *at = fft->work + rv_fx_work_at(start);
         float(*level)[3][2] = fft->twiddles;
-        for (int order = __builtin_ctzl(top); order > 0; level += total >> order, order -= 2) {
-            size_t length = (size_t)1 << order, n_blocks = length > piece ? 1 : piece >> order;
-            if (order == 2)
-                split(at, GROUP, level + start / 4, n_blocks);
-            else if (start % length == 0)
-                split(at, length / 4 * GROUP, level + (start >> order), n_blocks);
+        for (int order = top; order > 0; level += total >> order, order -= 2) {
+            size_t length = (size_t)1 << order;
+            if (length == 4)
+                split_run(at, 4, run, level + start / 4);
+            else if (length == 16)
+                split_run(at, 16, run, level + start / 16);
+            else if (length == RUN)
+                split_run(at, RUN, run, level + start / RUN);
+            for (size_t i = 0; length > RUN && start % length == 0 && i < length / 4; i += RUN)
+                split(at + rv_fx_work_at(i), rv_fx_work_at(length / 4), RUN, level[start >> order]);
         }
     }
 }
