@@ -1,6 +1,7 @@
 """Measures a VLBI job beside FFTW. Usage: vlbi.py BUILD_DIRECTORY"""
 
 import json
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from timing import BUILD, CORES, REVIS, floor_s, row, run
 
 POINTS, N_INPUTS, RATE = 8192, 12, 1024e6
 TIMED_S, LONG_S = 0.25, 2
+PAIRS = 21  # of short runs, since the machine drifts by more than phase-cal costs
 
 
 def main():
@@ -34,16 +36,17 @@ def main():
             {
                 "FFTW": lambda: floor_s("fft", POINTS, count) / TIMED_S,
                 "correlate --pcal": lambda: correlate_s("--pcal"),
-                "correlate": correlate_s,
-                "the same, 4000 channels": lambda: correlate_s("--nchan=4000", "--spectra=128000"),
+                "the same, 4000 channels": lambda: correlate_s("--nchan=4000"),
             }
         )
+        part = ["--start=20ms", "--duration=50ms"]
+        costs = [correlate_s(*part, "--pcal") / correlate_s(*part) for _ in range(PAIRS)]
         short_mib = run(REVIS, "correlate", *job, "--pcal", cores=CORES[:2]).peak_mib
         write(LONG_S)
         long_mib = run(REVIS, "correlate", *job, "--pcal", cores=CORES[:2]).peak_mib
     timing.print_seconds(kernel, s)
     row("correlate --pcal / FFTW", s["correlate --pcal"] / s["FFTW"], "at most 1.6")
-    row("phase-cal adds, %", 100 * (s["correlate --pcal"] / s["correlate"] - 1), "at most 10")
+    row("phase-cal adds, %", 100 * (statistics.median(costs) - 1), "at most 10")
     row(f"peak memory for {TIMED_S} s, MiB", short_mib, "under 1024")
     row(f"peak memory for {LONG_S} s, MiB", long_mib, "under 1024")
 
