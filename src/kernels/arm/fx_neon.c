@@ -6,8 +6,9 @@
 #ifdef RV_EMULATED
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/arm/neon.h>
-#define vfmaq_f32 vmlaq_f32 /* SIMDe 0.7 lacks these */
+#ifndef vfmsq_f32 /* SIMDe 0.7 lacks it */
 #define vfmsq_f32 vmlsq_f32
+#endif
 #else
 #include <arm_neon.h>
 #endif
