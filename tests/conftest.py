@@ -2,10 +2,14 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, Revis, lacking
+
+# A shell's background job ignores SIGINT, and so would every program that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", params=["release", "sanitized"])

@@ -54,6 +54,7 @@ def test_clang_tidy():
         "-std=c11",
         "-D_GNU_SOURCE",
         '-DRV_VERSION="0"',
+        "-DRV_HAVE_GIZA",
         f"-I{ROOT}/src",
         f"-I{ROOT}/tests",
         *X86_SETS,

@@ -14,8 +14,8 @@ static rv_fx_input random_input(uint64_t *state)
     input.is_complex = rv_random_below(state, 2);
     input.conjugates = rv_random_below(state, 2);
     size_t sample_bits = (size_t)input.bits * (input.is_complex ? 2 : 1);
-    input.time_bits = RV_MIN(sample_bits << rv_random_below(state, 2) * 3, MAX_TIME_BITS);
-    input.time_bits = RV_MAX(input.time_bits >> rv_random_below(state, 3), sample_bits);
+    size_t time_bits = sample_bits << rv_random_below(state, 4);
+    input.time_bits = RV_MIN(time_bits, MAX_TIME_BITS);
     input.first_bit = sample_bits * (size_t)rv_random_below(state, 8);
     input.flip = rv_random_below(state, 2) << (input.bits - 1);
     for (int code = 0; code < 4; code++)

@@ -32,7 +32,8 @@ static bool same_threads(const probe *a, const probe *b)
 
 static void take_in(survey *s, const rv_vdif_file *part, probe *p)
 {
-    for (const rv_vdif_thread_facts *t = part->threads; t < part->threads + part->n_threads; t++) {
+    for (size_t i = 0; i < part->n_threads; i++) {
+        const rv_vdif_thread_facts *t = &part->threads[i];
         if (t->n_frames == 0)
             continue;
         rv_vdif_range *known = &s->extents[t->id];

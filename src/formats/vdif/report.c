@@ -45,7 +45,8 @@ void rv_vdif_warn_of_faults(const rv_vdif_file *file, const rv_source_options *o
     const char *path = file->stream.path;
     warn_of_pieces(file->stream.volume, notes);
     int64_t n_copies = 0;
-    for (const rv_vdif_thread_facts *t = file->threads; t < file->threads + file->n_threads; t++) {
+    for (size_t i = 0; i < file->n_threads; i++) {
+        const rv_vdif_thread_facts *t = &file->threads[i];
         n_copies += t->n_copies;
         if (t->n_differing_copies > t->n_frames / 2)
             rv_note(notes, RV_WARNING,
