@@ -9,7 +9,19 @@ from harness import ROOT, run, tool
 # Each layer may include those after it. Names on one level may not include one another.
 LAYERS = [
     {"cli"},
-    {"compare", "correlate", "delays", "fringe", "image", "inspect", "replay", "simulate", "vlbi"},
+    {
+        "compare",
+        "correlate",
+        "delays",
+        "fringe",
+        "image",
+        "inspect",
+        "merge",
+        "replay",
+        "submit",
+        "simulate",
+        "vlbi",
+    },
     {"pipeline"},
     {"plot"},
     {"formats"},

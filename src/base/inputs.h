@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 enum { RV_MAX_FILES = 1 << 22, RV_MAX_CODE = 16, RV_CHUNK_DIGITS = 8 };
 
@@ -18,12 +19,18 @@ typedef struct {
     int64_t size;
     uint64_t device, inode;
     bool passed_over; /* set by the reader, if it is none of its own */
+    int64_t modified_ns;
 } rv_input_file;
 
 typedef struct {
     rv_input_file *files;
     size_t n_files;
 } rv_inputs;
+
+static inline int64_t rv_modified_ns(const struct stat *info)
+{
+    return (int64_t)((uint64_t)info->st_mtim.tv_sec * 1000000000 + (uint64_t)info->st_mtim.tv_nsec);
+}
 
 /* Adds a file, the files directly in a directory (in natural order), either of those after
  * "CODE=", or every line of "@LIST". A directory also gives the chunks of the FlexBuff recordings

@@ -111,6 +111,18 @@ static bool remove_abandoned(const char *path)
     return removed;
 }
 
+bool rv_file_is_locked(int fd)
+{
+    struct flock held = {.l_type = F_RDLCK};
+    return fcntl(fd, F_OFD_GETLK, &held) == 0 && held.l_type != F_UNLCK;
+}
+
+static rv_status refuse_creating(const char *path, rv_error *err)
+{
+    return rv_fail(err, RV_IO,
+                   "%s: cannot create: %m. Check that its directory exists and is writable.", path);
+}
+
 static rv_status create_partial(rv_outfile *f, rv_error *err)
 {
     remove_abandoned(f->partial_path);
@@ -121,9 +133,7 @@ static rv_status create_partial(rv_outfile *f, rv_error *err)
                        "name; if there is none, remove this file.",
                        f->partial_path);
     if (f->fd < 0)
-        return rv_fail(err, RV_IO,
-                       "%s: cannot create: %m. Check that its directory exists and is writable.",
-                       f->path);
+        return refuse_creating(f->path, err);
     lock(f->fd); /* where there are no locks, commit still checks that the name is ours */
     return RV_OK;
 }
@@ -158,6 +168,37 @@ rv_status rv_outfile_open_scratch(rv_outfile **out, const char *path, rv_error *
     f->path[strlen(path)] = '\0';
     *out = f;
     return RV_OK;
+}
+
+/* A run that ends may remove the file between our opening and locking it. */
+static rv_status open_locked(rv_outfile *f, rv_error *err)
+{
+    do {
+        if (f->fd >= 0)
+            close(f->fd);
+        if ((f->fd = open(f->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666)) < 0)
+            return refuse_creating(f->path, err);
+        if (lock(f->fd) != 0 && (errno == EAGAIN || errno == EACCES))
+            return rv_fail(err, RV_IO,
+                           "%s: another run is writing this output. Wait for it, or choose another "
+                           "name.",
+                           f->path);
+    } while (!still_named(f->fd, f->path));
+    return RV_OK;
+}
+
+rv_status rv_outfile_open_lasting(rv_outfile **out, const char *path, rv_error *err)
+{
+    rv_outfile *f = malloc(sizeof *f);
+    if (!f)
+        return rv_out_of_memory(err);
+    *f = (rv_outfile){.path = strdup(path), .fd = -1};
+    rv_status st = f->path ? open_locked(f, err) : rv_out_of_memory(err);
+    if (st == RV_OK)
+        *out = f;
+    else
+        rv_outfile_free(f);
+    return st;
 }
 
 rv_status rv_outfile_failed(const rv_outfile *f, rv_error *err)

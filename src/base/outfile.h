@@ -44,6 +44,12 @@ rv_status rv_outfile_open(rv_outfile **out, const char *path, bool overwrite, rv
  * its data are not hurried to the disk. */
 rv_status rv_outfile_open_scratch(rv_outfile **out, const char *path, rv_error *err);
 
+/* A file under its own name, which is made if need be, locked, and left as it is when freed. */
+rv_status rv_outfile_open_lasting(rv_outfile **out, const char *path, rv_error *err);
+
+/* Whether a run that is alive holds the file that is open as `fd`. */
+bool rv_file_is_locked(int fd);
+
 /* Any thread may write. Data start for the disk early, so that committing does not wait long. */
 rv_status rv_outfile_write(rv_outfile *f, const void *data, size_t bytes, int64_t offset,
                            rv_error *err);

@@ -20,6 +20,9 @@ rv_status cli_compare(const cli_call *call, rv_error *err);
 rv_status cli_image(const cli_call *call, rv_error *err);
 rv_status cli_delays(const cli_call *call, rv_error *err);
 rv_status cli_fringe(const cli_call *call, rv_error *err);
+rv_status cli_merge(const cli_call *call, rv_error *err);
+rv_status cli_submit(const cli_call *call, rv_error *err);
+rv_status cli_status(const cli_call *call, rv_error *err);
 rv_status cli_selftest(const cli_call *call, rv_error *err);
 
 #endif

@@ -13,6 +13,9 @@ static const struct {
 } commands[] = {
     {"inspect", "say what a recording holds", cli_inspect},
     {"correlate", "turn voltages into visibilities", cli_correlate},
+    {"merge", "join the pieces of a job", cli_merge},
+    {"submit", "spread a job over a Slurm cluster", cli_submit},
+    {"status", "show how far a job has got", cli_status},
     {"image", "make a picture of the sky from visibilities", cli_image},
     {"fringe", "search visibilities for delays and rates", cli_fringe},
     {"delays", "write a VLBI delay model as a DiFX .im file", cli_delays},

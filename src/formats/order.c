@@ -19,7 +19,7 @@ typedef struct {
 static double start_s(const rv_axes *axes, int scan, int64_t step)
 {
     return rv_seconds_from(axes->vlbi->scans[0].start, axes->vlbi->scans[scan].start) +
-           (double)step * rv_axes_integration_s(axes);
+           (double)(step + axes->vlbi->scans[scan].n_skipped) * rv_axes_integration_s(axes);
 }
 
 static double last_start_s(const rv_axes *axes, int scan)

@@ -69,8 +69,9 @@ rv_instant rv_axes_start(const rv_axes *axes, int64_t integration)
     if (!axes->vlbi)
         return rv_clock_instant(&axes->obs->clock, rv_axes_samples(axes, integration).first);
     const rv_axes_scan *scan = rv_axes_scan_of(axes, integration);
-    return rv_instant_plus(scan->start, (double)(integration - scan->first_integration) *
-                                            rv_axes_integration_s(axes));
+    return rv_instant_plus(scan->start,
+                           (double)(integration - scan->first_integration + scan->n_skipped) *
+                               rv_axes_integration_s(axes));
 }
 
 rv_instant rv_axes_middle(const rv_axes *axes, int64_t integration)

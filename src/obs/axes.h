@@ -11,6 +11,7 @@ typedef struct {
     int target;
     rv_instant start;
     int64_t first_integration, n_integrations;
+    int64_t n_skipped;      /* integrations from `start` that lie before this piece of the job */
     bool *present;          /* [antenna]; the others have no weight in it */
     rv_delay_track *tracks; /* [antenna]; without polynomials where absent or unknown */
 } rv_axes_scan;
@@ -21,8 +22,9 @@ typedef struct {
     rv_target *targets;     /* only those that were observed; directions may be unknown */
     rv_axes_scan *scans;    /* by ascending start; those of subarrays may overlap */
     int n_targets, n_scans;
-    double pole_rad[2]; /* x and y, at the start; zero if unknown */
-    int max_tones;      /* of one input in one band; 0 if none are extracted */
+    int n_earlier_scans; /* of the job, before this piece of it */
+    double pole_rad[2];  /* x and y, at the start; zero if unknown */
+    int max_tones;       /* of one input in one band; 0 if none are extracted */
 } rv_vlbi_axes;
 
 typedef struct {

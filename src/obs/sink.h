@@ -51,7 +51,7 @@ typedef struct {
     const rv_tone *tones;
 } rv_tile;
 
-typedef struct {
+typedef struct rv_output {
     const char *path;
     const rv_axes *axes;
     int tile_integrations;
@@ -61,6 +61,11 @@ typedef struct {
     const json_t *provenance;
     const rv_direction *centre; /* that the values are phased to, or NULL */
     bool cables_corrected, passband_corrected;
+
+    /* NULL, or the job's output of which this is a piece, and where in that it starts. */
+    const struct rv_output *whole;
+    int64_t first_integration;
+    int first_band;
 
     /* For an output that is sent over the network. Zero means that the user said nothing. */
     const char *interface;
@@ -120,6 +125,7 @@ typedef struct {
     rv_status (*plan)(rv_sink **out, const rv_output *output, rv_notes *notes, rv_error *err);
 
     bool readers_correct_it; /* and so by default the job does not */
+    bool joins_only_in_time; /* a piece must have all the job's bands */
 } rv_output_format;
 
 /* Checks that a job with this output may make a file called `path`. */

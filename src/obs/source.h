@@ -4,6 +4,7 @@
 
 #include "base/inputs.h"
 #include "base/notes.h"
+#include "base/saved_plan.h"
 #include "obs/block.h"
 #include "obs/obs.h"
 
@@ -41,8 +42,9 @@ typedef struct {
     const char *url;
     bool (*watch)(const json_t *counts);
 
-    int n_threads; /* that opening may use */
-    bool skims;    /* opening may pass over tidy stretches of VDIF, and so not report all faults */
+    rv_saved_plan *saved; /* NULL, or what earlier runs found, and where this one adds to that */
+    int n_threads;        /* that opening may use */
+    bool skims; /* opening may pass over tidy stretches of VDIF, and so not report all faults */
 } rv_source_options;
 
 static inline bool rv_has_vdif_options(const rv_source_options *options)

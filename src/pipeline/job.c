@@ -3,15 +3,13 @@
 #include "base/arith.h"
 #include "base/host.h"
 
-enum { MAX_RECORDED_INPUTS = 1000 };
-
 json_t *rv_job_record(const rv_correlate_options *options, const rv_inputs *inputs,
                       const rv_obs *obs)
 {
     json_t *paths = json_array();
     json_int_t n_files = 0;
     for (size_t i = 0; i < inputs->n_files; i++)
-        if (!inputs->files[i].passed_over && ++n_files <= MAX_RECORDED_INPUTS)
+        if (!inputs->files[i].passed_over && ++n_files <= RV_MAX_RECORDED_INPUTS)
             json_array_append_new(paths, rv_json_text(inputs->files[i].path));
     return json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version", RV_VERSION,
                      "command", rv_json_command(options->command), "inputs", paths, "n_input_files",

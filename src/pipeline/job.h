@@ -9,6 +9,7 @@
 #include "pipeline/selection.h"
 
 enum { RV_PROGRAM_BYTES = 40 << 20 }; /* code, libraries and their caches */
+enum { RV_MAX_RECORDED_INPUTS = 1000 };
 
 typedef struct {
     const char *vex_path, *setup_path, *im_path, *eop_path;
@@ -28,7 +29,9 @@ typedef struct {
     const char *device, *kernel;
     int n_threads;
     double memory_bytes;
-    double split_s; /* of live output */
+    double split_s;
+    int shard, n_shards;
+    bool resumes;
     int ttl;
     char **command; /* ends with NULL; for the record */
 } rv_correlate_options;

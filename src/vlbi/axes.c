@@ -233,8 +233,8 @@ static rv_status list_scans(rv_vlbi_plan *plan, rv_error *err)
                               scan->start,
                               plan->axes.n_integrations,
                               scan->steps.end - scan->steps.first,
-                              calloc(n_antennas, sizeof *out->present),
-                              calloc(n_antennas, sizeof *out->tracks)};
+                              .present = calloc(n_antennas, sizeof *out->present),
+                              .tracks = calloc(n_antennas, sizeof *out->tracks)};
         if (!out->present || !out->tracks)
             return rv_out_of_memory(err);
         for (const rv_feed *feed = scan->feeds; feed < scan->feeds + scan->n_feeds; feed++) {

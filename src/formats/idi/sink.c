@@ -257,4 +257,5 @@ static rv_status idi_plan(rv_sink **out, const rv_output *output, rv_notes *note
     return RV_OK;
 }
 
-const rv_output_format rv_idi_output = {"fits-idi", {".idifits", ".idi", NULL}, idi_plan, false};
+const rv_output_format rv_idi_output = {
+    "fits-idi", {".idifits", ".idi", NULL}, idi_plan, .joins_only_in_time = true};

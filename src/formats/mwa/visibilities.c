@@ -383,5 +383,7 @@ static rv_status plan_gpubox(rv_sink **out, const rv_output *output, rv_notes *n
     return plan(out, output, false, notes, err);
 }
 
-const rv_output_format rv_mwax_fits_output = {"mwax-fits", {NULL}, plan_mwax, true};
-const rv_output_format rv_gpubox_output = {"gpubox", {NULL}, plan_gpubox, true};
+const rv_output_format rv_mwax_fits_output = {
+    "mwax-fits", {NULL}, plan_mwax, .readers_correct_it = true};
+const rv_output_format rv_gpubox_output = {
+    "gpubox", {NULL}, plan_gpubox, .readers_correct_it = true};

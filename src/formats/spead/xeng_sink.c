@@ -327,4 +327,4 @@ static rv_status xeng_plan(rv_sink **out, const rv_output *output, rv_notes *not
     return sink->base.paths ? RV_OK : rv_out_of_memory(err);
 }
 
-const rv_output_format rv_xeng_format = {"spead", {NULL}, xeng_plan, false};
+const rv_output_format rv_xeng_format = {"spead", {NULL}, xeng_plan, .readers_correct_it = false};

@@ -133,4 +133,5 @@ static rv_status uvfits_plan(rv_sink **out, const rv_output *output, rv_notes *n
     return RV_OK;
 }
 
-const rv_output_format rv_uvfits_output = {"uvfits", {".uvfits", NULL}, uvfits_plan, false};
+const rv_output_format rv_uvfits_output = {
+    "uvfits", {".uvfits", NULL}, uvfits_plan, .readers_correct_it = false};

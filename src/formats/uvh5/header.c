@@ -324,8 +324,8 @@ static size_t fill_rows(rv_uvh5_rows *rows, int64_t integration, size_t first)
             rows->reals[i][row] = values[i];
     for (size_t row = first; axes->vlbi && row < end; row++) {
         rows->numbers[2][row] = aspect->source;
-        rows->numbers[3][row] =
-            (int32_t)(rv_axes_scan_of(axes, integration) - axes->vlbi->scans) + 1;
+        rows->numbers[3][row] = (int32_t)(rv_axes_scan_of(axes, integration) - axes->vlbi->scans) +
+                                axes->vlbi->n_earlier_scans + 1;
     }
     return end;
 }
