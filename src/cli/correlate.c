@@ -8,7 +8,6 @@
 #include "vlbi/engine.h"
 #include "vlbi/record.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -16,7 +15,7 @@
 typedef struct {
     rv_correlate_options options;
     cli_source source;
-    bool dry_run;
+    bool dry_run, saves_plan;
     const char *summary;
 } arguments;
 
@@ -24,8 +23,7 @@ typedef struct {
 typedef struct {
     rv_plan array;
     rv_vlbi_plan vlbi;
-    const rv_sink *sink;
-    const rv_output_format *format;
+    const rv_division *division;
 } either_plan;
 
 enum {
@@ -49,6 +47,9 @@ enum {
     STRICT,
     START_TIMESTAMP,
     SPLIT,
+    SHARD,
+    RESUME,
+    SAVE_PLAN,
     INTERFACE,
     TTL,
 };
@@ -86,8 +87,13 @@ static const struct argp_option option_table[] = {
     {"memory", MEMORY, "2GiB", 0, "A ceiling (default: the job's allocation)", 0},
     {"strict", STRICT, NULL, 0, "Fail with status 3 if any data are lost", 0},
     {"dry-run", DRY_RUN, NULL, 0, "Print the plan and write no visibilities", 0},
-    {NULL, 0, NULL, 0, "Network:", 6},
-    {"split", SPLIT, "8s", 0, "Roll the output of live input into numbered files this long", 0},
+    {NULL, 0, NULL, 0, "Long jobs:", 6},
+    {"shard", SHARD, "I/N", 0, "Do only part I, from 0, of N, as a piece for 'revis merge'", 0},
+    {"split", SPLIT, "8s", 0, "Write numbered pieces this long", 0},
+    {"resume", RESUME, NULL, 0, "Keep checkpoints, and go on from any that an earlier run left", 0},
+    {"save-plan", SAVE_PLAN, NULL, 0,
+     "Keep what opening the inputs finds as OUT.plan, for later runs", 0},
+    {NULL, 0, NULL, 0, "Network:", 7},
     {"interface", INTERFACE, "NAME", 0, "For multicast, in and out: a name or an address", 0},
     {"ttl", TTL, "N", 0, "Of multicast output (default: 1)", 0},
     {0},
@@ -137,8 +143,24 @@ static void settle_network(arguments *args)
         options->raw = options->is_double = options->selection.keeps_samples = true;
         options->format = options->format ? options->format : "spead";
     }
-    if (options->split_s > 0 && (!options->source.url || rv_is_endpoint_url(options->output)))
-        cli_usage_error("--split is for live input that is written to files. Leave it out.");
+    if (options->split_s > 0 && rv_is_endpoint_url(options->output))
+        cli_usage_error("--split is for output that is written to files. Leave it out.");
+    if ((options->n_shards || options->resumes || args->saves_plan) &&
+        (options->source.url || rv_is_endpoint_url(options->output)))
+        cli_usage_error(
+            "--shard, --resume and --save-plan are for files, in and out. Leave them out.");
+}
+
+static void parse_shard(const char *text, rv_correlate_options *options)
+{
+    const char *slash = strchr(text, '/');
+    char index[32];
+    if (!slash)
+        cli_usage_error("--shard '%s': expected I/N, such as 0/16.", text);
+    snprintf(index, sizeof index, "%.*s", (int)(slash - text), text);
+    options->n_shards = (int)cli_integer("--shard: N", slash + 1, 1, RV_MAX_PIECES);
+    options->shard =
+        (int)cli_integer("--shard: I, which counts from 0,", index, 0, options->n_shards - 1);
 }
 
 static error_t parse(int key, char *text, struct argp_state *state)
@@ -160,6 +182,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case STRICT: options->strict = true; break;
     case DRY_RUN: args->dry_run = true; break;
     case SPLIT: options->split_s = cli_positive("--split", text, RV_SECONDS); break;
+    case SHARD: parse_shard(text, options); break;
+    case RESUME: options->resumes = true; break;
+    case SAVE_PLAN: args->saves_plan = true; break;
     case INTERFACE: options->source.interface = text; break;
     case TTL: options->ttl = (int)cli_integer("--ttl", text, 1, 255); break;
     case ARGP_KEY_INIT:
@@ -236,6 +261,13 @@ static void print_plan(FILE *stream, const json_t *plan)
     json_array_foreach(json_object_get(plan, "corrections"), i, item)
         rv_append(corrections, sizeof corrections, "%s%s", i ? ", " : "", json_string_value(item));
     fprintf(stream, "corrections %s\n", *corrections ? corrections : "none");
+    const json_t *shard = json_object_get(plan, "shard");
+    if (cli_number(shard, "count") > 1)
+        fprintf(stream,
+                "shard       %.0f of %.0f: %.0f integrations from number %.0f; bands: %zu\n",
+                cli_number(shard, "index"), cli_number(shard, "count"),
+                cli_number(shard, "n_integrations"), cli_number(shard, "first_integration"),
+                json_array_size(json_object_get(shard, "band_ids")));
     fprintf(stream, "work        %s units; threads: %.0f; kernel: %s; memory: at most %s\n",
             ends ? count_label(plan, "n_work_units").text : "any number of",
             cli_number(plan, "n_threads"), cli_string(plan, "kernel"),
@@ -260,6 +292,25 @@ static rv_status sum_up_live(rv_plan *plan, json_t *summary, rv_notes *notes, rv
     return RV_OK;
 }
 
+static void say_what_was_written(const rv_division *d, const json_t *summary)
+{
+    const json_t *outputs = json_object_get(summary, "outputs");
+    const rv_axes *axes = d->whole->axes, *own = &d->first.piece.axes;
+    bool live = d->options->source.url && json_array_size(outputs) > 0;
+    const char *first = live ? json_string_value(json_array_get(outputs, 0)) : d->first.path;
+    const char *rest = (live ? (int64_t)json_array_size(outputs) : d->n_pieces) > 1
+                           ? " and the pieces after it"
+                           : "";
+    int64_t n_integrations = d->options->n_shards
+                                 ? d->shard.integrations.end - d->shard.integrations.first
+                                 : axes->n_integrations;
+    cli_say("%s %s%s in %.2f s: %lld x %s, %d x %s, %d antennas, %s.",
+            d->options->resumes ? "completed" : "wrote", first, rest, cli_number(summary, "wall_s"),
+            (long long)n_integrations, cli_quantity(summary, "time_res_s", RV_SECONDS).text,
+            own->n_bands * own->n_chans, cli_quantity(summary, "freq_res_hz", RV_HERTZ).text,
+            axes->n_antennas, phasing_of(summary));
+}
+
 static rv_status correlate(either_plan *plan, json_t *summary, rv_notes *notes, double start_s,
                            rv_error *err)
 {
@@ -268,9 +319,10 @@ static rv_status correlate(either_plan *plan, json_t *summary, rv_notes *notes, 
         print_plan(stderr, summary);
     bool live = plan->array.source && rv_source_is_live(plan->array.source);
     if (!live)
-        cli_progress_start(cli_number(summary, "input_bytes"));
-    RV_TRY(plan->vlbi.sink ? rv_vlbi_correlate(&plan->vlbi, cli_progress, &tally, err)
-                           : rv_correlate(&plan->array, live ? NULL : cli_progress, &tally, err));
+        cli_progress_start(cli_number(summary, "input_bytes") * rv_division_share(plan->division));
+    RV_TRY(plan->vlbi.options
+               ? rv_vlbi_correlate(&plan->vlbi, cli_progress, &tally, err)
+               : rv_correlate(&plan->array, live ? NULL : cli_progress, &tally, err));
     cli_progress_end();
     if (live)
         RV_TRY(sum_up_live(&plan->array, summary, notes, err));
@@ -285,17 +337,8 @@ static rv_status correlate(either_plan *plan, json_t *summary, rv_notes *notes, 
     json_object_update_new(summary, json_pack("{so sf sf sI}", "losses", losses, "wall_s", wall_s,
                                               "cpu_s", rv_host_cpu_s(), "peak_memory_bytes",
                                               (json_int_t)rv_host_peak_bytes()));
-    const json_t *outputs = json_object_get(summary, "outputs");
-    bool in_pieces = live && json_array_size(outputs) > 0;
-    if (plan->sink->output->axes->n_integrations > 0)
-        cli_say(
-            "wrote %s%s in %.2f s: %.0f x %s, %.0f x %s, %.0f antennas, %s.",
-            in_pieces ? json_string_value(json_array_get(outputs, 0)) : plan->sink->output->path,
-            in_pieces && json_array_size(outputs) > 1 ? " and the pieces after it" : "", wall_s,
-            cli_number(summary, "n_integrations"),
-            cli_quantity(summary, "time_res_s", RV_SECONDS).text, cli_number(summary, "n_channels"),
-            cli_quantity(summary, "freq_res_hz", RV_HERTZ).text, cli_number(summary, "n_antennas"),
-            phasing_of(summary));
+    if (plan->division->whole->axes->n_integrations > 0 && plan->division->n_pieces > 0)
+        say_what_was_written(plan->division, summary);
     return RV_OK;
 }
 
@@ -318,11 +361,11 @@ static bool names_an_output(const char *path, const either_plan *plan)
 {
     size_t i;
     json_t *output;
-    json_array_foreach(plan->sink->paths, i, output) {
+    json_array_foreach(plan->division->paths, i, output) {
         if (same_name(path, json_string_value(output)))
             return true;
     }
-    return same_name(path, plan->sink->output->path);
+    return same_name(path, plan->division->whole->path);
 }
 
 /* Opens the summary before the job, so that a bad name is not found only after hours. */
@@ -331,14 +374,16 @@ static rv_status open_summary(rv_outfile **file, const char *path, const either_
 {
     if (!path || strcmp(path, "-") == 0)
         return RV_OK;
-    RV_TRY(rv_output_check(plan->sink->output, path, err));
+    rv_output replaces = *plan->division->whole;
+    replaces.overwrite |= plan->division->options->resumes; /* the same command is run again */
+    RV_TRY(rv_output_check(&replaces, path, err));
     /* It may be meant to lie in the output's directory, which is not there yet. */
-    if (!plan->format->extensions[0] && !rv_is_endpoint_url(plan->sink->output->path) &&
-        !lie_together(path, path))
-        RV_TRY(rv_make_directory(plan->sink->output->path, err));
+    if (!plan->division->format->extensions[0] &&
+        !rv_is_endpoint_url(plan->division->whole->path) && !lie_together(path, path))
+        RV_TRY(rv_make_directory(plan->division->whole->path, err));
     if (names_an_output(path, plan))
         return rv_fail(err, RV_USAGE, "%s: named by both -o and --summary. Give two names.", path);
-    return rv_outfile_open(file, path, plan->sink->output->overwrite, err);
+    return rv_outfile_open(file, path, replaces.overwrite, err);
 }
 
 static rv_status make_plan(either_plan *plan, const rv_inputs *inputs,
@@ -347,17 +392,34 @@ static rv_status make_plan(either_plan *plan, const rv_inputs *inputs,
     bool is_vlbi = options->vlbi.vex_path || options->vlbi.setup_path;
     RV_TRY(is_vlbi ? rv_vlbi_plan_make(&plan->vlbi, inputs, options, notes, err)
                    : rv_plan_make(&plan->array, inputs, options, notes, err));
-    plan->sink = is_vlbi ? plan->vlbi.sink : plan->array.sink;
-    plan->format = is_vlbi ? plan->vlbi.format : plan->array.format;
-    assert(plan->sink);
+    plan->division = is_vlbi ? &plan->vlbi.division : &plan->array.division;
     return RV_OK;
+}
+
+/* Only the runs of a divided or resumed job look for a saved plan. */
+static rv_status plan_job(either_plan *plan, const rv_inputs *inputs, arguments *args,
+                          rv_notes *notes, rv_error *err)
+{
+    rv_correlate_options *options = &args->options;
+    if (!options->n_shards && !options->resumes && !args->saves_plan)
+        return make_plan(plan, inputs, options, notes, err);
+    char *path = rv_piece_path(options->output, true, RV_SAVED_PLAN_ENDING);
+    rv_status st =
+        path ? rv_saved_plan_read(&options->source.saved, path, notes, err) : rv_out_of_memory(err);
+    if (st == RV_OK)
+        st = make_plan(plan, inputs, options, notes, err);
+    if (st == RV_OK && args->saves_plan)
+        st = rv_saved_plan_write(options->source.saved, path, err);
+    free(path);
+    return st;
 }
 
 static rv_status run_plan(either_plan *plan, const arguments *args, rv_notes *notes, double start_s,
                           rv_error *err)
 {
     rv_outfile *file = NULL;
-    json_t *summary = plan->vlbi.sink ? rv_vlbi_plan_json(&plan->vlbi) : rv_plan_json(&plan->array);
+    json_t *summary =
+        plan->vlbi.options ? rv_vlbi_plan_json(&plan->vlbi) : rv_plan_json(&plan->array);
     rv_status st = summary ? open_summary(&file, args->summary, plan, err) : rv_out_of_memory(err);
     if (st == RV_OK && !args->dry_run)
         st = correlate(plan, summary, notes, start_s, err);
@@ -390,6 +452,7 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
     arguments args = {.options.command = call->whole, .source.options = &args.options.source};
     cli_parse(&argp, call, &args);
 
+    cli_stop_at_once();
     rv_inputs inputs;
     either_plan plan = {0};
     rv_status st = cli_find_inputs(&args.source, &inputs, err);
@@ -399,7 +462,7 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
             st = rv_outfile_try(args.summary, args.options.overwrite, err);
     }
     if (st == RV_OK)
-        st = make_plan(&plan, &inputs, &args.options, call->notes, err);
+        st = plan_job(&plan, &inputs, &args, call->notes, err);
     if (st == RV_OK)
         st = run_plan(&plan, &args, call->notes, start_s, err);
     if (st == RV_STOPPED && args.options.source.url) { /* a signal is how live input ends */
@@ -409,6 +472,7 @@ rv_status cli_correlate(const cli_call *call, rv_error *err)
     rv_plan_free(&plan.array);
     rv_vlbi_plan_free(&plan.vlbi);
     free(args.options.vlbi.clocks.clocks);
+    rv_saved_plan_free(args.options.source.saved);
     rv_inputs_free(&inputs);
     return st;
 }

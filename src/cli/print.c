@@ -70,15 +70,33 @@ static void request_stop(int signal_number)
     stop_requested = true;
 }
 
-void cli_progress_start(double bytes)
+static void stop_at_once(int signal_number)
+{
+    static const char text[] = "revis: error: stopped by a signal, before any work was done.\n";
+    ssize_t unused = write(STDERR_FILENO, text, sizeof text - 1);
+    (void)signal_number, (void)unused;
+    _exit(RV_STOPPED);
+}
+
+static void catch_signals(void (*handler)(int))
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
     for (int i = 0; i < RV_COUNT(signals); i++) {
-        struct sigaction before, action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
+        struct sigaction before, action = {.sa_handler = handler, .sa_flags = SA_RESTART};
         /* What the caller ignores, as nohup does, stays ignored. */
         if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(signals[i], &action, NULL);
     }
+}
+
+void cli_stop_at_once(void)
+{
+    catch_signals(stop_at_once);
+}
+
+void cli_progress_start(double bytes)
+{
+    catch_signals(request_stop);
     progress.bytes = bytes;
     progress.start_s = rv_wall_s();
     progress.on_terminal = isatty(STDERR_FILENO);

@@ -18,6 +18,9 @@ void cli_show_note(rv_note_level level, const char *text);
 /* A line on stderr, unless quiet. */
 void cli_say(const char *format, ...) RV_PRINTF(1, 2);
 
+/* For a job that has nothing to lose yet: a signal to stop ends the process, with status 75. */
+void cli_stop_at_once(void);
+
 /* From here on, a signal to stop is passed to the job instead of ending the process. `bytes` is
  * the size of the whole job, or 0 if that is not known. */
 void cli_progress_start(double bytes);

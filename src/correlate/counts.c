@@ -95,7 +95,7 @@ void rv_counts_of_unit(rv_counts *counts, rv_weigher *weigher, const rv_work_uni
 static void weigh_cell(const rv_counts *counts, size_t cell, double whole,
                        const rv_product_map *map, float *weights)
 {
-    const rv_layout *layout = &map->plan->sink->layout;
+    const rv_layout *layout = map->plan->layout;
     size_t n_chans = (size_t)counts->grid->tile_chans, n_rows = (size_t)layout->n_rows;
     size_t n_products = (size_t)layout->row_products;
     rv_cell_count count = counts->cells[cell];

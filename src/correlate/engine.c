@@ -19,8 +19,8 @@ typedef struct {
     int *shifts;
     rv_phase *phases; /* as in rv_assignment */
     rv_finisher *finisher;
-    rv_tally tally, total; /* of the unit, and later of its tile; of all its units */
-    rv_status status;      /* of computing, which writing reports */
+    rv_tally tally;   /* of the unit, and later of its tile */
+    rv_status status; /* of computing, which writing reports */
     rv_error error;
 } worker;
 
@@ -47,6 +47,10 @@ typedef struct {
     slot *slots;
     accumulator *accumulators;
     rv_turns turns;
+
+    /* Of the stint in hand. Tiles are numbered on through the stints, as their turns are. */
+    rv_grid grid;
+    rv_sink *sink;
 } engine;
 
 static const rv_multiplier *multiplier_of(const rv_plan *plan)
@@ -56,25 +60,25 @@ static const rv_multiplier *multiplier_of(const rv_plan *plan)
 
 static size_t value_bytes(const rv_plan *plan)
 {
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     return rv_tile_values(&plan->output, layout) * rv_layout_value_bytes(layout);
 }
 
 static size_t weight_bytes(const rv_plan *plan)
 {
-    return rv_tile_values(&plan->output, &plan->sink->layout) * sizeof(float);
+    return rv_tile_values(&plan->output, plan->layout) * sizeof(float);
 }
 
 double rv_engine_bytes(const rv_plan *plan)
 {
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     double worker_bytes =
         (double)(rv_plan_block_bytes(plan) + value_bytes(plan) + weight_bytes(plan) +
                  rv_phase_count(plan) * sizeof(rv_phase) + rv_finisher_bytes(plan));
     double weigher_bytes =
         (double)rv_weigher_bytes(plan->axes.obs->n_loss_groups, plan->grid.slice_spectra);
     double map_bytes = 3.0 * sizeof(uint32_t) * layout->n_rows * layout->row_products;
-    return RV_PROGRAM_BYTES + map_bytes + plan->source->memory_bytes + plan->sink->memory_bytes +
+    return RV_PROGRAM_BYTES + map_bytes + plan->source->memory_bytes + plan->division.memory_bytes +
            plan->n_workers * worker_bytes + plan->n_slots * weigher_bytes +
            (plan->n_slots + plan->n_accumulators) * (double)rv_counts_bytes(&plan->grid) +
            multiplier_of(plan)->host_bytes(plan);
@@ -170,7 +174,7 @@ static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err
     const engine *e = context;
     const rv_axes *axes = &e->plan->axes;
     worker *w = &e->workers[index];
-    w->unit = rv_grid_unit(&e->plan->grid, unit);
+    w->unit = rv_grid_unit(&e->grid, unit);
     w->tally = (rv_tally){0};
     if (w->unit.spectra.first == w->unit.spectra.end)
         return RV_OK;
@@ -185,9 +189,7 @@ static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err
                           &w->block, err));
     hide_margins(&w->block, margin);
     w->unit.spectra.end = w->unit.spectra.first + w->block.n_samples / axes->spectrum_samples;
-    RV_TRY(count_losses(e, w, err));
-    rv_tally_add(&w->total, &w->tally);
-    return RV_OK;
+    return count_losses(e, w, err);
 }
 
 /* Whether live input ended before the unit's tile. */
@@ -259,14 +261,13 @@ static rv_status write_unit(void *context, int index, int64_t unit, rv_error *er
 {
     const engine *e = context;
     const worker *w = &e->workers[index];
-    rv_sink *sink = e->plan->sink;
     if (w->status != RV_OK) {
         *err = w->error;
         return w->status;
     }
     if (!rv_grid_ends_tile(&e->plan->grid, &w->unit) || is_past_end(context, unit))
         return RV_OK;
-    return sink->ops->write(sink, &w->tile, err);
+    return e->sink->ops->write(e->sink, &w->tile, err);
 }
 
 static rv_status init_worker(const engine *e, worker *w, rv_error *err)
@@ -340,33 +341,30 @@ static void free_engine(engine *e)
     free(e->accumulators);
 }
 
-rv_status rv_correlate(const rv_plan *plan, rv_progress *progress, rv_tally *tally, rv_error *err)
+/* The engine is made only once there is work for it. */
+static rv_status run_stint(void *context, const rv_stint *stint, rv_error *err)
 {
-    engine e = {plan, multiplier_of(plan), .turns = RV_TURNS_INITIALIZER};
-    rv_schedule schedule = {plan->grid.n_units,
-                            plan->n_workers,
-                            plan->n_slots,
-                            &e,
-                            read_unit,
-                            compute_unit,
-                            write_unit,
-                            .progress = progress,
-                            .is_past_end = is_past_end};
-    rv_sink *sink = plan->sink;
-    rv_status st = RV_OK;
-    if (rv_source_is_live(plan->source))
-        st = plan->source->ops->start(plan->source,
-                                      plan->axes.origin + plan->axes.recorded[0].first, err);
-    if (st == RV_OK)
-        st = init_engine(&e, err);
-    if (st == RV_OK)
-        st = sink->ops->open(sink, err);
-    if (st == RV_OK)
-        st = rv_schedule_run(&schedule, err);
+    engine *e = context;
+    const rv_plan *plan = e->plan;
+    if (!e->workers)
+        RV_TRY(init_engine(e, err));
+    e->grid.first_tile += e->sink ? e->grid.n_units / e->grid.n_slices : 0;
+    e->sink = stint->sink;
+    rv_grid_narrow(&e->grid, stint->integrations, stint->bands, stint->first_tile);
+    return rv_schedule_run(&(rv_schedule){e->grid.n_units, plan->n_workers, plan->n_slots, e,
+                                          read_unit, compute_unit, write_unit, stint->progress,
+                                          stint->done / stint->share, 1 / stint->share,
+                                          is_past_end},
+                           err);
+}
 
-    *tally = (rv_tally){0};
-    for (int i = 0; st == RV_OK && i < plan->n_workers; i++)
-        rv_tally_add(tally, &e.workers[i].total);
+rv_status rv_correlate(rv_plan *plan, rv_progress *progress, rv_tally *tally, rv_error *err)
+{
+    engine e = {plan, multiplier_of(plan), .turns = RV_TURNS_INITIALIZER, .grid = plan->grid};
+    if (rv_source_is_live(plan->source))
+        RV_TRY(plan->source->ops->start(plan->source,
+                                        plan->axes.origin + plan->axes.recorded[0].first, err));
+    rv_status st = rv_division_run(&plan->division, run_stint, &e, progress, tally, err);
     free_engine(&e);
-    return st == RV_OK ? sink->ops->commit(sink, tally, err) : st;
+    return st;
 }

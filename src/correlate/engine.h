@@ -8,7 +8,7 @@
 /* The most memory that the process would use with the plan's threads. */
 double rv_engine_bytes(const rv_plan *plan);
 
-/* On failure, freeing the plan removes whatever was written. */
-rv_status rv_correlate(const rv_plan *plan, rv_progress *progress, rv_tally *tally, rv_error *err);
+/* On failure, freeing the plan removes whatever was not finished. */
+rv_status rv_correlate(rv_plan *plan, rv_progress *progress, rv_tally *tally, rv_error *err);
 
 #endif

@@ -41,7 +41,7 @@ size_t rv_finisher_bytes(const rv_plan *plan)
 
 rv_finisher *rv_finisher_new(const rv_plan *plan)
 {
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     size_t n_inputs = (size_t)rv_axes_n_inputs(&plan->axes),
            n_chans = (size_t)plan->grid.tile_chans;
     rv_finisher *f = malloc(sizeof *f);

@@ -126,7 +126,7 @@ static void normalise(const cpu *c, double *sums, double n_spectra, const double
     const rv_input *columns = c->map->columns;
     rv_sums_shape shape = plan->grid.strip;
     size_t step = 2 * (rv_sums_index(shape, 1, 1) - rv_sums_index(shape, 1, 0));
-    double scale = plan->sink->layout.scale;
+    double scale = plan->layout->scale;
     for (int a = 0; a < shape.n_inputs; a++) {
         double *sum = sums;
         for (int b = 0; b <= a; b++) {
@@ -144,7 +144,7 @@ static void deliver(const cpu *c, const rv_assignment *assignment, strip_sums *s
                     rv_tile_strip strip, int integration)
 {
     const rv_plan *plan = c->plan;
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     const rv_counts *counts = assignment->counts;
     size_t tile_chans = (size_t)plan->grid.tile_chans, n_products = (size_t)layout->row_products;
     size_t first_cell = (size_t)integration * tile_chans + (size_t)strip.tile_chan;

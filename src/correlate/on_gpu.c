@@ -49,7 +49,7 @@ static rv_gpu_job job_of(const rv_plan *plan)
 {
     const rv_axes *axes = &plan->axes;
     const rv_obs *obs = axes->obs;
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     return (rv_gpu_job){.coding = &obs->coding,
                         .n_loss_groups = obs->n_loss_groups,
                         .block_chans = obs->n_chans * (obs->bands_interleaved ? obs->n_bands : 1),

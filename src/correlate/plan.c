@@ -9,6 +9,7 @@
 #include "formats/formats.h"
 #include "formats/uvfits/uvfits.h"
 #include "pipeline/baseband.h"
+#include "pipeline/identity.h"
 
 #include <math.h>
 #include <string.h>
@@ -76,8 +77,10 @@ static double set_threads(void *context, int n_threads, int n_spare)
     return plan->memory_bytes = rv_engine_bytes(plan);
 }
 
-static rv_status plan_sink(rv_plan *plan, rv_notes *notes, rv_error *err)
+static rv_status plan_sink(const void *context, rv_sink **out, const rv_output *output,
+                           rv_notes *notes, rv_error *err)
 {
+    const rv_plan *plan = context;
     const rv_correlate_options *options = plan->options;
     bool live = rv_source_is_live(plan->source);
     if (live && plan->grid.n_tiles_across > 1)
@@ -86,14 +89,13 @@ static rv_status plan_sink(rv_plan *plan, rv_notes *notes, rv_error *err)
                        "Listen to fewer groups, or average channels with -c.",
                        plan->source->name);
     if (live && !rv_is_endpoint_url(options->output))
-        return rv_pieces_plan(&plan->sink, &plan->output, plan->format, options->split_s, notes,
-                              err);
+        return rv_pieces_plan(out, output, plan->format, options->split_s, notes, err);
     const rv_axes *axes = &plan->axes;
     if (!live && rv_is_endpoint_url(options->output) &&
         axes->recorded[axes->n_recorded - 1].end % axes->n_spectra)
         rv_note(notes, RV_WARNING,
                 "the last integration is short, so xeng_raw marks all of it as missing.");
-    return plan->format->plan(&plan->sink, &plan->output, notes, err);
+    return plan->format->plan(out, output, notes, err);
 }
 
 /* Opening live input waits for heaps that cannot be had again, so what is sure to fail comes first.
@@ -126,9 +128,24 @@ static rv_status plan_work(rv_plan *plan, rv_notes *notes, rv_error *err)
                                &options->corrections, correcting, notes, err));
     plan->path = rv_path_of(&plan->axes);
     plan->grid =
-        rv_grid_make(&plan->axes, plan->source, plan->path.lanes, plan->corrections.max_spectra);
+        rv_grid_make(&plan->axes, plan->source, plan->path.lanes, plan->corrections.max_spectra,
+                     plan->source->obs.can_shift && !options->raw);
     if (plan->grid.tile_chans < plan->axes.n_chans)
         rv_corrections_forgo_estimate(&plan->corrections, "a band has too many channels", notes);
+    return RV_OK;
+}
+
+static rv_status divide(rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    rv_division *d = &plan->division;
+    json_object_set_new(
+        plan->provenance, "job",
+        rv_job_identity(plan->options, &plan->output, plan->format->name, plan->provenance));
+    *d = (rv_division){plan->options, &plan->output, plan->format, plan_sink, .context = plan};
+    RV_TRY(rv_division_plan(d, notes, err));
+    plan->layout = &d->first.sink->layout;
+    if (d->n_pieces > 0)
+        rv_grid_narrow(&plan->grid, d->shard.integrations, d->shard.bands, 0);
     return RV_OK;
 }
 
@@ -165,7 +182,7 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
                     .centre = plan->corrections.is_phased ? &plan->corrections.centre : NULL,
                     .interface = options->source.interface,
                     .ttl = options->ttl};
-    RV_TRY(plan_sink(plan, notes, err));
+    RV_TRY(divide(plan, notes, err));
     rv_error why;
     bool misfits = plan->devices.n_gpus > 0 && rv_fit_to_gpus(plan, &why) != RV_OK;
     RV_TRY(rv_job_settle_device(&plan->devices, misfits ? why.text : NULL, notes, err));
@@ -216,7 +233,8 @@ json_t *rv_plan_json(const rv_plan *plan)
     for (int i = 0; i < axes->n_recorded; i++)
         n_spectra += axes->recorded[i].end - axes->recorded[i].first;
 
-    json_object_update_new(facts, rv_job_output_json(plan->sink, plan->format->name));
+    json_object_del(facts, "job");
+    json_object_update_new(facts, rv_division_json(&plan->division));
     json_object_update_new(
         facts,
         json_pack("{sI sf ss si ss si sI sI}", "input_bytes",
@@ -236,7 +254,7 @@ json_t *rv_plan_json(const rv_plan *plan)
 
 void rv_plan_free(rv_plan *plan)
 {
-    rv_sink_free(plan->sink);
+    rv_division_free(&plan->division);
     json_decref(plan->provenance);
     rv_corrections_free(&plan->corrections);
     rv_axes_free(&plan->axes);

@@ -3,8 +3,8 @@
 #define RV_CORRELATE_PLAN_H
 
 #include "pipeline/channeliser.h"
+#include "pipeline/division.h"
 #include "pipeline/grid.h"
-#include "pipeline/job.h"
 
 /* Must not move once made: its members point to one another. */
 typedef struct {
@@ -20,8 +20,9 @@ typedef struct {
     int n_streams, pass_chans; /* on each GPU */
 
     const rv_output_format *format;
-    rv_output output;
-    rv_sink *sink;
+    rv_output output; /* the whole job's */
+    rv_division division;
+    const rv_layout *layout;
     json_t *provenance;
 
     int n_threads, n_slots, n_workers;

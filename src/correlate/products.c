@@ -12,7 +12,7 @@ static int by_position(const void *a, const void *b)
 bool rv_product_map_init(rv_product_map *map, const rv_plan *plan, rv_sums_shape shape)
 {
     const rv_axes *axes = &plan->axes;
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     size_t n_inputs = (size_t)rv_axes_n_inputs(axes);
     size_t n_products = (size_t)layout->n_rows * (size_t)layout->row_products;
     *map = (rv_product_map){

@@ -20,7 +20,11 @@ rv_status rv_sink_claim(rv_sink *sink, const char *path, rv_error *err)
     RV_TRY(rv_output_check(sink->output, path, err));
     if (!sink->paths)
         sink->paths = json_array();
-    return json_array_append_new(sink->paths, rv_json_text(path)) ? rv_out_of_memory(err) : RV_OK;
+    if (!sink->exact_paths)
+        sink->exact_paths = json_array();
+    bool failed = json_array_append_new(sink->paths, rv_json_text(path)) ||
+                  json_array_append_new(sink->exact_paths, json_string_nocheck(path));
+    return failed ? rv_out_of_memory(err) : RV_OK;
 }
 
 rv_status rv_sink_lay_out_baselines(rv_sink *sink, const char *pols, bool conjugate, rv_error *err)
@@ -52,6 +56,7 @@ void rv_sink_free(rv_sink *sink)
     if (sink) {
         free(sink->layout.products);
         json_decref(sink->paths);
+        json_decref(sink->exact_paths);
         sink->ops->free(sink);
     }
 }

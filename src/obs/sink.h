@@ -111,6 +111,7 @@ struct rv_sink {
     const rv_output *output;
     rv_layout layout;
     json_t *paths;       /* of the files that it will make */
+    json_t *exact_paths; /* the same byte for byte, even where that is not UTF-8 */
     double bytes;        /* their size when no data are lost */
     double memory_bytes; /* of its own buffers */
 };

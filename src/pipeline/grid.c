@@ -34,7 +34,6 @@ static void cut_channels(rv_grid *grid, int64_t chan_bytes)
                       ? largest_divisor(axes->n_bands, room / band_chans)
                       : 1;
     grid->tile_chans = n_bands * band_chans;
-    grid->n_tiles_across = axes->n_bands * axes->n_chans / grid->tile_chans;
 
     int64_t strip_chans = RV_MAX(STRIP_SUM_BYTES / chan_bytes, 1);
     if (grid->strip.lanes == RV_ACROSS_CHANNELS)
@@ -58,7 +57,7 @@ static int64_t longest_slice(const rv_axes *axes, const rv_source *source)
 }
 
 rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes,
-                     int64_t max_spectra)
+                     int64_t max_spectra, bool shifts)
 {
     rv_grid grid = {.axes = axes, .strip = {lanes, rv_axes_n_inputs(axes), 1}, .n_abreast = 1};
     int64_t chan_bytes = (int64_t)(rv_sums_count(grid.strip) * 2 * sizeof(double));
@@ -78,12 +77,21 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
      * ones are not kept waiting for one another. */
     int64_t batch = RV_MIN(RV_MIN(longest / 4 / axes->n_spectra, axes->n_integrations),
                            BATCH_SUM_BYTES / (chan_bytes * grid.tile_chans));
-    bool alone = axes->n_recorded > 1 || axes->cut_spectrum || grid.n_slices > 1 ||
+    bool alone = axes->n_recorded > 1 || axes->cut_spectrum || grid.n_slices > 1 || shifts ||
                  rv_source_is_live(source);
     grid.tile_integrations = alone ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
-    grid.n_units = rv_ceil_div(axes->n_integrations, grid.tile_integrations) * grid.n_tiles_across *
-                   grid.n_slices;
+    rv_grid_narrow(&grid, (rv_span){0, axes->n_integrations}, (rv_span){0, axes->n_bands}, 0);
     return grid;
+}
+
+void rv_grid_narrow(rv_grid *grid, rv_span integrations, rv_span bands, int64_t n_skipped)
+{
+    int64_t n_rows = rv_ceil_div(integrations.end - integrations.first, grid->tile_integrations);
+    grid->integrations = integrations;
+    grid->first_chan = (int)bands.first * grid->axes->n_chans;
+    grid->n_tiles_across = (int)(bands.end - bands.first) * grid->axes->n_chans / grid->tile_chans;
+    grid->n_skipped = n_skipped;
+    grid->n_units = (n_rows * grid->n_tiles_across - n_skipped) * grid->n_slices;
 }
 
 int64_t rv_grid_unit_spectra(const rv_grid *grid)
@@ -111,11 +119,13 @@ rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index)
     int64_t first_tile = index / grid->n_slices / grid->n_abreast * grid->n_abreast;
     int64_t n_abreast = RV_MIN(grid->n_abreast, grid->n_units / grid->n_slices - first_tile);
     index -= first_tile * grid->n_slices;
-    rv_work_unit unit = {.tile = first_tile + index % n_abreast, .slice = index / n_abreast};
-    unit.first_chan = (int)(unit.tile % grid->n_tiles_across) * grid->tile_chans;
-    unit.first_integration = unit.tile / grid->n_tiles_across * grid->tile_integrations;
+    int64_t tile = first_tile + index % n_abreast, place = grid->n_skipped + tile;
+    rv_work_unit unit = {.tile = grid->first_tile + tile, .slice = index / n_abreast};
+    unit.first_chan = grid->first_chan + (int)(place % grid->n_tiles_across) * grid->tile_chans;
+    unit.first_integration =
+        grid->integrations.first + place / grid->n_tiles_across * grid->tile_integrations;
     unit.n_integrations =
-        (int)RV_MIN(grid->tile_integrations, axes->n_integrations - unit.first_integration);
+        (int)RV_MIN(grid->tile_integrations, grid->integrations.end - unit.first_integration);
     unit.first_spectrum = (rv_axes_samples(axes, unit.first_integration).first - axes->origin) /
                           axes->spectrum_samples;
 

@@ -23,6 +23,11 @@ typedef struct {
     /* Tiles are numbered by time, then channel. Units go through the slices of this many tiles
      * together, so that several devices can each have a tile. It sets only their order. */
     int n_abreast;
+
+    /* The units are those of this part of the axes, less its first `n_skipped` tiles. */
+    rv_span integrations;
+    int first_chan;
+    int64_t n_skipped, first_tile; /* the second is the number that the next tile is given */
 } rv_grid;
 
 typedef struct {
@@ -43,9 +48,13 @@ typedef struct {
     int tile_chan; /* where it starts in its tile */
 } rv_tile_strip;
 
-/* No slice has more than `max_spectra`. */
+/* No slice has more than `max_spectra`. With `shifts`, which are set for a whole unit, no unit has
+ * more than one integration. */
 rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes,
-                     int64_t max_spectra);
+                     int64_t max_spectra, bool shifts);
+
+/* Makes the grid that of some whole bands of some integrations. */
+void rv_grid_narrow(rv_grid *grid, rv_span integrations, rv_span bands, int64_t n_skipped);
 
 rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index);
 rv_tile_strip rv_grid_strip(const rv_grid *grid, const rv_work_unit *unit, int index);

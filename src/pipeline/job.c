@@ -18,25 +18,6 @@ json_t *rv_job_record(const rv_correlate_options *options, const rv_inputs *inpu
                      options->raw, "placeholders", obs->sky_remedy != NULL);
 }
 
-json_t *rv_job_output_json(const rv_sink *sink, const char *format)
-{
-    const rv_axes *axes = sink->output->axes;
-    json_t *bands = json_array(), *antennas = json_array();
-    for (int b = 0; b < axes->n_bands; b++)
-        json_array_append_new(bands, json_integer(axes->obs->bands[axes->bands[b]].id));
-    for (int a = 0; a < axes->n_antennas; a++)
-        json_array_append_new(antennas, rv_json_text(rv_axes_antenna(axes, a)->name));
-    return json_pack("{ss ss sI sf sI si si so so si si sf si si ss sO sI}", "input_format",
-                     axes->obs->format, "start_utc", rv_instant_label(rv_axes_start(axes, 0)).text,
-                     "n_integrations", (json_int_t)axes->n_integrations, "time_res_s",
-                     rv_axes_integration_s(axes), "n_spectra", (json_int_t)axes->n_spectra,
-                     "n_antennas", axes->n_antennas, "n_inputs", rv_axes_n_inputs(axes), "antennas",
-                     antennas, "band_ids", bands, "n_channels", axes->n_bands * axes->n_chans,
-                     "average", axes->average, "freq_res_hz", axes->average * axes->native_width_hz,
-                     "fft_samples", axes->spectrum_samples, "n_taps", axes->n_taps, "output_format",
-                     format, "outputs", sink->paths, "output_bytes", (json_int_t)sink->bytes);
-}
-
 rv_status rv_job_refuse_loss(const rv_source *source, int band_id, int64_t sample,
                              rv_loss_cause cause, rv_error *err)
 {

@@ -40,9 +40,6 @@ typedef struct {
 json_t *rv_job_record(const rv_correlate_options *options, const rv_inputs *inputs,
                       const rv_obs *obs);
 
-/* A new object with the keys of revis-correlate(1) that describe a sink's axes and files. */
-json_t *rv_job_output_json(const rv_sink *sink, const char *format);
-
 /* The failure of a job that has lost `sample` under --strict. */
 rv_status rv_job_refuse_loss(const rv_source *source, int band_id, int64_t sample,
                              rv_loss_cause cause, rv_error *err);

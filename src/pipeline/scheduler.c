@@ -27,6 +27,7 @@ struct pool {
     pthread_cond_t ended;
     int64_t next_to_read, next_to_compute, n_done;
     int *free_slots, n_free_slots, n_running;
+    bool is_stopping; /* no more units are to be started */
     rv_status status;
     rv_error *err;
 };
@@ -99,7 +100,7 @@ static void *work(void *argument)
     pool *p = w->pool;
     const rv_schedule *s = p->schedule;
     pthread_mutex_lock(&p->lock);
-    while (p->status == RV_OK && p->next_to_read < s->n_units &&
+    while (p->status == RV_OK && !p->is_stopping && p->next_to_read < s->n_units &&
            !(s->is_past_end && s->is_past_end(s->context, p->next_to_read)))
         run_unit(w, p->next_to_read++);
     if (--p->n_running == 0)
@@ -119,14 +120,12 @@ static void watch(pool *p)
         until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
         pthread_cond_timedwait(&p->ended, &p->lock, &until);
 
-        double fraction = ((double)s->part + (double)p->n_done / (double)s->n_units) /
-                          (double)RV_MAX(s->n_parts, 1);
+        double fraction =
+            (s->part + (double)p->n_done / (double)s->n_units) / RV_MAX(s->n_parts, 1);
         pthread_mutex_unlock(&p->lock);
         bool go_on = !s->progress || s->progress(fraction);
         pthread_mutex_lock(&p->lock);
-        if (!go_on)
-            fail(p, RV_STOPPED,
-                 &(rv_error){"stopped by a signal. Unfinished output has been removed."});
+        p->is_stopping |= !go_on;
     }
 }
 
@@ -166,6 +165,9 @@ rv_status rv_schedule_run(const rv_schedule *schedule, rv_error *err)
         for (; p.n_free_slots < schedule->n_slots; p.n_free_slots++)
             p.free_slots[p.n_free_slots] = p.n_free_slots;
         run_pool(&p);
+        if (p.status == RV_OK && p.is_stopping && p.n_done < schedule->n_units)
+            p.status = rv_fail(err, RV_STOPPED,
+                               "stopped by a signal. Unfinished output has been removed.");
     } else {
         p.status = rv_out_of_memory(err);
     }

@@ -13,7 +13,8 @@
 
 enum { RV_MAX_THREADS = 4096 };
 
-/* Called several times a second from the thread that started the run. False stops it. */
+/* Called several times a second from the thread that started the run. False stops it, once
+ * the units that have started are finished. */
 typedef bool rv_progress(double fraction_done);
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     void (*compute)(void *context, int worker, int slot, int64_t unit);
     rv_status (*write)(void *context, int worker, int64_t unit, rv_error *err);
     rv_progress *progress; /* may be NULL */
-    int64_t part, n_parts; /* for progress, if this is one of several equal runs */
+    double part, n_parts;  /* for progress: the work before this run and in all, in such runs */
 
     /* NULL, or whether the run ends before this unit. If so, it must for all later ones. */
     bool (*is_past_end)(void *context, int64_t unit);

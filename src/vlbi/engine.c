@@ -5,7 +5,6 @@
 #include "kernels/gpu/stream.h"
 #include "pipeline/turns.h"
 #include "vlbi/on_cpu.h"
-#include "vlbi/tone_files.h"
 #include "vlbi/totals.h"
 
 #include <stdlib.h>
@@ -19,7 +18,7 @@ typedef struct {
     int64_t tile_number, slice_number;
     rv_tile tile;
     rv_tone *tones;
-    rv_tally total;
+    rv_tally tally;   /* of the unit, and later of its tile */
     rv_status status; /* of computing, which writing reports */
     rv_error error;
 } worker;
@@ -40,13 +39,14 @@ typedef struct {
     slot *slots;
     rv_totals *totals; /* [holder][band of a tile] */
     rv_turns turns;
-    rv_tone_files tone_files;
     size_t data_bytes;
 
     /* Of the scan in hand. Tiles are dealt to the holders in turn. */
     rv_open_scan open;
     int n_holders;
-    int64_t first_integration, n_tiles_noted;
+    int64_t first_tile; /* of the run in hand, counted from the start of the scan */
+    rv_sink *sink;
+    bool has_data;
 } engine;
 
 static int holder_count(const rv_vlbi_plan *plan, const rv_vlbi_scan *scan)
@@ -89,7 +89,7 @@ static size_t bin_bytes(const rv_vlbi_plan *plan)
 double rv_vlbi_engine_bytes(const rv_vlbi_plan *plan)
 {
     rv_fx_limits most = rv_vlbi_limits(plan);
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     size_t worker_bytes =
         most.data_bytes + (size_t)(plan->obs.n_antennas * most.n_segments) * sizeof(rv_placing) +
         rv_tile_values(&plan->output, layout) * (rv_layout_value_bytes(layout) + sizeof(float)) +
@@ -97,7 +97,7 @@ double rv_vlbi_engine_bytes(const rv_vlbi_plan *plan)
     size_t slot_bytes = rv_band_work_bytes(most.n_inputs, most.n_segments) + bin_bytes(plan) +
                         rv_fx_cpu_bytes(most.n_inputs, most.n_chans, plan->n_streams == 0) +
                         rv_fx_sum_floats(most.n_inputs, most.n_chans) * sizeof(float);
-    return RV_PROGRAM_BYTES + plan->sink->memory_bytes +
+    return RV_PROGRAM_BYTES + plan->division.memory_bytes +
            (double)plan->obs.n_antennas * INDEX_BYTES + plan->n_workers * (double)worker_bytes +
            plan->n_slots * (double)slot_bytes +
            (double)totals_count(plan) * (double)rv_totals_bytes(plan);
@@ -112,17 +112,20 @@ static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err
     int n_across = plan->axes.n_bands / plan->tile_bands;
     w->tile_number = unit / scan->n_slices;
     w->slice_number = unit % scan->n_slices;
-    w->tile.first_integration = e->first_integration + w->tile_number / n_across;
-    w->tile.first_chan = (int)(w->tile_number % n_across) * plan->output.tile_chans;
+    int64_t place = e->first_tile + w->tile_number;
+    w->tile.first_integration =
+        plan->vlbi.scans[scan - plan->scans].first_integration + place / n_across;
+    w->tile.first_chan = (int)(place % n_across) * plan->output.tile_chans;
+    w->tally = (rv_tally){0};
 
-    int64_t start = (scan->steps.first + w->tile_number / n_across) * plan->axes.n_spectra;
+    int64_t start = (scan->steps.first + place / n_across) * plan->axes.n_spectra;
     int64_t first = start + w->slice_number * scan->slice_segments;
     int64_t end = RV_MIN(start + plan->axes.n_spectra, scan->end_segment);
     RV_TRY(
         rv_slice_read(&w->slice, (rv_span){first, RV_MIN(first + scan->slice_segments, end)}, err));
     for (int b = 0; b < plan->tile_bands; b++)
         RV_TRY(
-            rv_slice_tally(&w->slice, w->tile.first_chan / plan->axes.n_chans + b, &w->total, err));
+            rv_slice_tally(&w->slice, w->tile.first_chan / plan->axes.n_chans + b, &w->tally, err));
     return RV_OK;
 }
 
@@ -179,6 +182,10 @@ static void compute_unit(void *context, int worker_index, int slot_index, int64_
         rv_await_turn(&e->turns, &totals->turns_taken, turn);
         if (w->slice_number == 0)
             rv_totals_clear(totals, plan);
+        if (b == 0) {
+            rv_tally_add(&totals->tally, &w->tally);
+            w->tally = totals->tally;
+        }
         if (w->status == RV_OK)
             add_band(e, s, totals);
         if (ends_tile(e, w))
@@ -187,12 +194,6 @@ static void compute_unit(void *context, int worker_index, int slot_index, int64_
     }
     if (s->gpu && w->status == RV_OK)
         w->status = rv_fx_stream_wait(s->gpu, &w->error);
-    if (!w->tones || !ends_tile(e, w))
-        return;
-    rv_await_turn(&e->turns, &e->n_tiles_noted, w->tile_number);
-    if (w->status == RV_OK)
-        w->status = rv_tone_files_add(&e->tone_files, &e->open, &w->tile, &w->error);
-    rv_pass_turn(&e->turns, &e->n_tiles_noted);
 }
 
 static rv_status write_unit(void *context, int index, int64_t unit, rv_error *err)
@@ -200,7 +201,7 @@ static rv_status write_unit(void *context, int index, int64_t unit, rv_error *er
     (void)unit;
     const engine *e = context;
     const worker *w = &e->workers[index];
-    rv_sink *sink = e->plan->sink;
+    rv_sink *sink = e->sink;
     if (w->status != RV_OK)
         *err = w->error;
     return w->status == RV_OK && ends_tile(e, w) ? sink->ops->write(sink, &w->tile, err)
@@ -244,15 +245,13 @@ static rv_status init_slot(const engine *e, int index, rv_error *err)
 
 static bool init_worker(const rv_vlbi_plan *plan, worker *w)
 {
-    static const rv_tally no_tally;
-    size_t n_values = rv_tile_values(&plan->output, &plan->sink->layout);
+    size_t n_values = rv_tile_values(&plan->output, plan->layout);
     w->tones = plan->vlbi.max_tones ? calloc(tile_tones(plan), sizeof *w->tones) : NULL;
-    w->tile =
-        (rv_tile){.n_integrations = 1,
-                  .values = rv_buffer_new(n_values * rv_layout_value_bytes(&plan->sink->layout)),
-                  .weights = rv_buffer_new(n_values * sizeof(float)),
-                  .tally = &no_tally,
-                  .tones = w->tones};
+    w->tile = (rv_tile){.n_integrations = 1,
+                        .values = rv_buffer_new(n_values * rv_layout_value_bytes(plan->layout)),
+                        .weights = rv_buffer_new(n_values * sizeof(float)),
+                        .tally = &w->tally,
+                        .tones = w->tones};
     return w->tile.values && w->tile.weights && (w->tones || !plan->vlbi.max_tones);
 }
 
@@ -273,7 +272,7 @@ static rv_status init_engine(engine *e, rv_error *err)
         return rv_out_of_memory(err);
     for (int i = 0; i < plan->n_slots; i++)
         RV_TRY(init_slot(e, i, err));
-    return rv_tone_files_open(&e->tone_files, plan, err);
+    return RV_OK;
 }
 
 static void free_engine(engine *e)
@@ -294,15 +293,30 @@ static void free_engine(engine *e)
     }
     for (size_t i = e->totals ? totals_count(e->plan) : 0; i > 0; i--)
         rv_totals_free(&e->totals[i - 1]);
-    rv_tone_files_free(&e->tone_files);
     free(e->workers);
     free(e->slots);
     free(e->totals);
 }
 
-static rv_status run_open_scan(engine *e, rv_schedule *schedule, rv_error *err)
+static void close_scan(engine *e)
+{
+    for (int i = 0; e->workers && i < e->plan->n_workers; i++)
+        rv_slice_free(&e->workers[i].slice);
+    if (e->open.scan)
+        rv_scan_close(&e->open);
+    e->open.scan = NULL;
+}
+
+/* It stays open for the next stint. */
+static rv_status open_scan(engine *e, const rv_vlbi_scan *scan, rv_error *err)
 {
     const rv_vlbi_plan *plan = e->plan;
+    if (e->open.scan == scan)
+        return RV_OK;
+    close_scan(e);
+    RV_TRY(rv_scan_open(&e->open, plan, scan, err));
+    e->has_data |= e->open.n_feeds >= RV_MIN(plan->obs.n_antennas, 2);
+    e->n_holders = holder_count(plan, scan);
     bool grows = e->open.buffer_bytes >= e->data_bytes;
     e->data_bytes = grows ? e->open.buffer_bytes + 1 : e->data_bytes;
     for (worker *w = e->workers; w < e->workers + plan->n_workers; w++) {
@@ -313,54 +327,49 @@ static rv_status run_open_scan(engine *e, rv_schedule *schedule, rv_error *err)
         if (!rv_slice_init(&w->slice, &e->open, w->data))
             return rv_out_of_memory(err);
     }
-    e->n_holders = holder_count(plan, e->open.scan);
-    e->n_tiles_noted = 0;
-    for (int i = 0; i < e->n_holders * plan->tile_bands; i++)
-        e->totals[i].turns_taken = 0;
-    schedule->n_units = rv_vlbi_unit_count(plan, e->open.scan);
-    return rv_schedule_run(schedule, err);
+    return RV_OK;
 }
 
-static rv_status run_scans(engine *e, rv_progress *progress, rv_error *err)
+/* Tiles here are numbered through the job. */
+static rv_status run_stint(void *context, const rv_stint *stint, rv_error *err)
 {
+    engine *e = context;
     const rv_vlbi_plan *plan = e->plan;
-    rv_schedule schedule = {0,          plan->n_workers, plan->n_slots,
-                            e,          read_unit,       compute_unit,
-                            write_unit, progress,        .n_parts = plan->n_scans};
-    bool has_data = false;
-    for (; schedule.part < plan->n_scans; schedule.part++) {
-        e->first_integration = plan->vlbi.scans[schedule.part].first_integration;
-        rv_status st = rv_scan_open(&e->open, plan, &plan->scans[schedule.part], err);
-        if (st == RV_OK)
-            st = run_open_scan(e, &schedule, err);
-        has_data |= e->open.n_feeds >= RV_MIN(plan->obs.n_antennas, 2);
-        for (int i = 0; i < plan->n_workers; i++)
-            rv_slice_free(&e->workers[i].slice);
-        rv_scan_close(&e->open);
-        RV_TRY(st);
+    int64_t n_across = plan->axes.n_bands / plan->tile_bands;
+    rv_span tiles = {stint->integrations.first * n_across + stint->first_tile,
+                     stint->integrations.end * n_across};
+    double tile_share = stint->share / (double)(tiles.end - tiles.first);
+    if (!e->workers)
+        RV_TRY(init_engine(e, err));
+    e->sink = stint->sink;
+    for (int64_t first = tiles.first, count; first < tiles.end; first += count) {
+        const rv_axes_scan *scan = rv_axes_scan_of(&plan->axes, first / n_across);
+        RV_TRY(open_scan(e, &plan->scans[scan - plan->vlbi.scans], err));
+        e->first_tile = first - scan->first_integration * n_across;
+        count = RV_MIN(scan->n_integrations * n_across - e->first_tile, tiles.end - first);
+        for (int i = 0; i < e->n_holders * plan->tile_bands; i++)
+            e->totals[i].turns_taken = 0;
+        double share = tile_share * (double)count,
+               done = stint->done + tile_share * (double)(first - tiles.first);
+        if (stint->progress && !stint->progress(done))
+            return RV_STOPPED;
+        RV_TRY(rv_schedule_run(&(rv_schedule){count * e->open.scan->n_slices, plan->n_workers,
+                                              plan->n_slots, e, read_unit, compute_unit, write_unit,
+                                              stint->progress, done / share, 1 / share, NULL},
+                               err));
     }
-    return has_data
+    bool is_whole_job = tiles.first == 0 && stint->integrations.end == plan->axes.n_integrations;
+    return e->has_data || !is_whole_job
                ? RV_OK
                : rv_vlbi_refuse_empty(plan, "no two stations have data then. Check --start", err);
 }
 
-rv_status rv_vlbi_correlate(const rv_vlbi_plan *plan, rv_progress *progress, rv_tally *tally,
+rv_status rv_vlbi_correlate(rv_vlbi_plan *plan, rv_progress *progress, rv_tally *tally,
                             rv_error *err)
 {
     engine e = {plan, .turns = RV_TURNS_INITIALIZER};
-    rv_sink *sink = plan->sink;
-    rv_status st = init_engine(&e, err);
-    if (st == RV_OK)
-        st = sink->ops->open(sink, err);
-    if (st == RV_OK)
-        st = run_scans(&e, progress, err);
-    *tally = (rv_tally){0};
-    for (int i = 0; st == RV_OK && i < plan->n_workers; i++)
-        rv_tally_add(tally, &e.workers[i].total);
-    if (st == RV_OK)
-        st = sink->ops->commit(sink, tally, err);
-    if (st == RV_OK)
-        st = rv_tone_files_commit(&e.tone_files, err);
+    rv_status st = rv_division_run(&plan->division, run_stint, &e, progress, tally, err);
+    close_scan(&e);
     free_engine(&e);
     return st;
 }

@@ -13,8 +13,8 @@ rv_fx_limits rv_vlbi_limits(const rv_vlbi_plan *plan);
 /* The most memory that the process would use with the plan's threads. */
 double rv_vlbi_engine_bytes(const rv_vlbi_plan *plan);
 
-/* On failure, freeing the plan removes whatever was written. */
-rv_status rv_vlbi_correlate(const rv_vlbi_plan *plan, rv_progress *progress, rv_tally *tally,
+/* On failure, freeing the plan removes whatever was not finished. */
+rv_status rv_vlbi_correlate(rv_vlbi_plan *plan, rv_progress *progress, rv_tally *tally,
                             rv_error *err);
 
 #endif

@@ -8,6 +8,7 @@
 #include "formats/vex/vex.h"
 #include "kernels/gpu/fx_stream.h"
 #include "obs/choose.h"
+#include "pipeline/identity.h"
 #include "sky/model.h"
 #include "vlbi/axes.h"
 #include "vlbi/bands.h"
@@ -181,6 +182,19 @@ static void warn_of_model(const rv_vlbi_plan *plan)
                 "nanoseconds. Give an IERS table with --eop.");
 }
 
+static int64_t count_units(const rv_vlbi_plan *plan)
+{
+    rv_span ours = plan->division.shard.integrations;
+    int64_t count = 0;
+    for (int i = 0; i < plan->n_scans; i++) {
+        const rv_axes_scan *scan = &plan->vlbi.scans[i];
+        int64_t n = RV_MIN(ours.end, scan->first_integration + scan->n_integrations) -
+                    RV_MAX(ours.first, scan->first_integration);
+        count += RV_MAX(n, 0) * (plan->axes.n_bands / plan->tile_bands) * plan->scans[i].n_slices;
+    }
+    return count;
+}
+
 static rv_status plan_sink(rv_vlbi_plan *plan, const rv_inputs *inputs, rv_error *err)
 {
     const rv_correlate_options *options = plan->options;
@@ -192,9 +206,6 @@ static rv_status plan_sink(rv_vlbi_plan *plan, const rv_inputs *inputs, rv_error
     plan->tile_bands = (int)rv_clamp(TILE_BYTES / (int64_t)rv_totals_bytes(plan), 1, axes->n_bands);
     while (axes->n_bands % plan->tile_bands)
         plan->tile_bands--;
-    for (int i = 0; i < plan->n_scans; i++)
-        plan->n_units += rv_vlbi_unit_count(plan, &plan->scans[i]);
-
     if (!(plan->provenance = rv_vlbi_record(plan, inputs)))
         return rv_out_of_memory(err);
     plan->output =
@@ -208,8 +219,15 @@ static rv_status plan_sink(rv_vlbi_plan *plan, const rv_inputs *inputs, rv_error
                     .inputs = inputs,
                     .provenance = plan->provenance,
                     .centre = plan->obs.sky_remedy ? NULL : &plan->vlbi.targets->direction};
-    RV_TRY(plan->format->plan(&plan->sink, &plan->output, plan->notes, err));
-    return rv_tone_files_claim(plan, err);
+    json_object_set_new(
+        plan->provenance, "job",
+        rv_job_identity(options, &plan->output, plan->format->name, plan->provenance));
+    plan->division =
+        (rv_division){options, &plan->output, plan->format, rv_tone_sink_plan, .context = plan};
+    RV_TRY(rv_division_plan(&plan->division, plan->notes, err));
+    plan->layout = &plan->division.first.sink->layout;
+    plan->n_units = RV_MAX(count_units(plan), 1);
+    return RV_OK;
 }
 
 static rv_status settle_device(rv_vlbi_plan *plan, rv_error *err)
@@ -259,7 +277,7 @@ rv_status rv_vlbi_plan_make(rv_vlbi_plan *plan, const rv_inputs *inputs,
 
 void rv_vlbi_plan_free(rv_vlbi_plan *plan)
 {
-    rv_sink_free(plan->sink);
+    rv_division_free(&plan->division);
     json_decref(plan->provenance);
     json_decref(plan->failures);
     json_decref(plan->uncorrelated);

@@ -6,7 +6,7 @@
 
 #include "formats/vdif/glance.h"
 #include "kernels/kernels.h"
-#include "pipeline/job.h"
+#include "pipeline/division.h"
 
 /* One stream of one station in one scan: files that open as one source. */
 typedef struct {
@@ -60,8 +60,9 @@ typedef struct {
     int max_tone_period; /* samples; 0 without --pcal */
 
     const rv_output_format *format;
-    rv_output output;
-    rv_sink *sink;
+    rv_output output; /* the whole job's */
+    rv_division division;
+    const rv_layout *layout;
     json_t *provenance;
     json_t *failures, *uncorrelated; /* arrays; the first may grow while the plan runs */
 
@@ -97,12 +98,6 @@ static inline bool rv_vlbi_undoes_quantising(const rv_vlbi_plan *plan)
 static inline double rv_vlbi_segment_s(const rv_vlbi_plan *plan)
 {
     return plan->axes.native_chans / plan->width_hz;
-}
-
-static inline int64_t rv_vlbi_unit_count(const rv_vlbi_plan *plan, const rv_vlbi_scan *scan)
-{
-    return (scan->steps.end - scan->steps.first) * (plan->axes.n_bands / plan->tile_bands) *
-           scan->n_slices;
 }
 
 /* The model's delay with the clock: a wavefront that passes the geocentre at `t` has the time stamp

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "vlbi/bands.h"
+#include "vlbi/tone_files.h"
 
 #include <erfa.h>
 #include <erfam.h>
@@ -74,6 +75,8 @@ json_t *rv_vlbi_record(const rv_vlbi_plan *plan, const rv_inputs *inputs)
                   path_json(options->im_path), "eop", path_json(options->eop_path), "clocks",
                   clocks, "tones", tones, "band_ids", ids, "notes",
                   plan->notes->kept ? json_deep_copy(plan->notes->kept) : json_null()));
+    if (plan->vlbi.max_tones > 0)
+        json_object_set_new(record, "pcal_files", rv_tone_file_names(plan));
     return record;
 }
 
@@ -110,7 +113,8 @@ json_t *rv_vlbi_plan_json(const rv_vlbi_plan *plan)
     for (const rv_band *b = plan->obs.bands; b < plan->obs.bands + plan->obs.n_bands; b++)
         json_array_append_new(bands, json_pack("{si sf sf}", "id", b->id, "lowest_hz", b->first_hz,
                                                "width_hz", plan->width_hz));
-    json_object_update_new(facts, rv_job_output_json(plan->sink, plan->format->name));
+    json_object_del(facts, "job");
+    json_object_update_new(facts, rv_division_json(&plan->division));
     json_object_update_new(
         facts,
         json_pack("{sI sf ss si ss si sI sI so so ss sO sO}", "input_bytes", (json_int_t)bytes,

@@ -1,11 +1,34 @@
 #include "vlbi/tone_files.h"
 
 #include "base/arith.h"
+#include "base/outfile.h"
+#include "base/text.h"
 #include "formats/difx/pcal.h"
 #include "vlbi/bands.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* An integration whose lines wait for some of its bands, or for an earlier one's. */
+typedef struct waiting {
+    struct waiting *next;
+    int64_t integration;
+    int n_bands;
+    rv_tone tones[]; /* [band][input][tone] */
+} waiting;
+
+typedef struct {
+    rv_sink base;
+    rv_sink *inner;
+    const rv_vlbi_plan *plan;
+    char *paths[RV_MAX_VLBI_STATIONS]; /* [antenna]; NULL for one without tones */
+    rv_outfile *files[RV_MAX_VLBI_STATIONS];
+
+    pthread_mutex_t lock; /* of what follows */
+    int64_t sizes[RV_MAX_VLBI_STATIONS], n_written;
+    waiting *waiting; /* by rising integration */
+} tone_sink;
 
 static bool has_tones(const rv_vlbi_plan *plan, int antenna)
 {
@@ -18,23 +41,21 @@ static bool has_tones(const rv_vlbi_plan *plan, int antenna)
     return false;
 }
 
-static char *path_of(const rv_vlbi_plan *plan, int antenna)
+static char *path_of(const rv_vlbi_plan *plan, const char *beside, int antenna)
 {
-    return rv_pcal_path(plan->output.path, rv_axes_start(&plan->axes, 0),
-                        plan->obs.antennas[antenna].name);
+    return rv_pcal_path(beside, rv_axes_start(&plan->axes, 0), plan->obs.antennas[antenna].name);
 }
 
-rv_status rv_tone_files_claim(const rv_vlbi_plan *plan, rv_error *err)
+json_t *rv_tone_file_names(const rv_vlbi_plan *plan)
 {
+    json_t *names = json_array();
     for (int a = 0; a < plan->obs.n_antennas; a++) {
-        if (!has_tones(plan, a))
-            continue;
-        char *path = path_of(plan, a);
-        rv_status st = path ? rv_sink_claim(plan->sink, path, err) : rv_out_of_memory(err);
-        free(path);
-        RV_TRY(st);
+        char *name = has_tones(plan, a) ? path_of(plan, "", a) : NULL;
+        if (name)
+            json_array_append_new(names, json_string(name));
+        free(name);
     }
-    return RV_OK;
+    return names;
 }
 
 static size_t band_tones(const rv_vlbi_plan *plan)
@@ -55,7 +76,7 @@ static bool start_draft(draft *d)
     return d->stream;
 }
 
-static rv_status append(rv_tone_files *t, int antenna, draft *d, rv_error *err)
+static rv_status append(tone_sink *t, int antenna, draft *d, rv_error *err)
 {
     bool is_whole = !ferror(d->stream);
     rv_status st =
@@ -67,21 +88,16 @@ static rv_status append(rv_tone_files *t, int antenna, draft *d, rv_error *err)
     return st;
 }
 
-rv_status rv_tone_files_open(rv_tone_files *t, const rv_vlbi_plan *plan, rv_error *err)
+static rv_status open_files(rv_sink *base, rv_error *err)
 {
-    *t = (rv_tone_files){
-        plan, .tones = calloc((size_t)plan->axes.n_bands * band_tones(plan) + 1, sizeof *t->tones)};
-    if (!t->tones)
-        return rv_out_of_memory(err);
+    tone_sink *t = (tone_sink *)base;
+    const rv_vlbi_plan *plan = t->plan;
+    RV_TRY(t->inner->ops->open(t->inner, err));
     for (int a = 0; a < plan->obs.n_antennas; a++) {
-        if (!has_tones(plan, a))
-            continue;
-        char *path = path_of(plan, a);
-        rv_status st = path ? rv_outfile_open(&t->files[a], path, plan->output.overwrite, err)
-                            : rv_out_of_memory(err);
-        free(path);
-        RV_TRY(st);
         draft d;
+        if (!t->paths[a])
+            continue;
+        RV_TRY(rv_outfile_open(&t->files[a], t->paths[a], base->output->overwrite, err));
         if (!start_draft(&d))
             return rv_out_of_memory(err);
         rv_pcal_put_header(d.stream, rv_axes_start(&plan->axes, 0), plan->obs.antennas[a].name);
@@ -91,15 +107,15 @@ rv_status rv_tone_files_open(rv_tone_files *t, const rv_vlbi_plan *plan, rv_erro
 }
 
 /* The tones of a feed's channel and their number, or NULL if it is not correlated. */
-static const rv_tone *tones_of(const rv_tone_files *t, const rv_feed *feed,
-                               const rv_recorded_band *c, int *count)
+static const rv_tone *tones_of(const tone_sink *t, const rv_feed *feed, const rv_recorded_band *c,
+                               int *count)
 {
     const rv_vlbi_plan *plan = t->plan;
     int band = rv_vlbi_band_of(plan, feed, c);
     *count = 0;
     if (band < 0)
         return NULL;
-    const rv_tone *tones = t->tones + (size_t)band * band_tones(plan) +
+    const rv_tone *tones = t->waiting->tones + (size_t)band * band_tones(plan) +
                            (size_t)(rv_vlbi_input_of(plan, feed, c) * plan->vlbi.max_tones);
     while (*count < plan->vlbi.max_tones && tones[*count].hz != 0)
         ++*count;
@@ -107,7 +123,7 @@ static const rv_tone *tones_of(const rv_tone_files *t, const rv_feed *feed,
 }
 
 /* Datastreams are numbered through the scan. One without data has no line. */
-static rv_status add_line(rv_tone_files *t, const rv_feed *feed, int number, int64_t integration,
+static rv_status add_line(tone_sink *t, const rv_feed *feed, int number, int64_t integration,
                           rv_error *err)
 {
     const rv_vlbi_plan *plan = t->plan;
@@ -134,31 +150,107 @@ static rv_status add_line(rv_tone_files *t, const rv_feed *feed, int number, int
     return append(t, antenna, &d, err);
 }
 
-rv_status rv_tone_files_add(rv_tone_files *t, const rv_open_scan *scan, const rv_tile *tile,
-                            rv_error *err)
+/* Called under the lock. */
+static rv_status take_tones(tone_sink *t, const rv_tile *tile, rv_error *err)
 {
     const rv_vlbi_plan *plan = t->plan;
-    int band = tile->first_chan / plan->axes.n_chans;
-    memcpy(t->tones + (size_t)band * band_tones(plan), tile->tones,
-           (size_t)plan->tile_bands * band_tones(plan) * sizeof *t->tones);
-    for (int i = 0; band + plan->tile_bands == plan->axes.n_bands && i < scan->scan->n_feeds; i++)
-        RV_TRY(add_line(t, &scan->scan->feeds[i], i, tile->first_integration, err));
+    size_t band_bytes = band_tones(plan) * sizeof(rv_tone);
+    waiting **link = &t->waiting, *w;
+    while (*link && (*link)->integration < tile->first_integration)
+        link = &(*link)->next;
+    if (!*link || (*link)->integration != tile->first_integration) {
+        if (!(w = malloc(sizeof *w + (size_t)plan->axes.n_bands * band_bytes)))
+            return rv_out_of_memory(err);
+        *w = (waiting){*link, tile->first_integration, 0};
+        *link = w;
+    }
+    memcpy((*link)->tones + (size_t)(tile->first_chan / plan->axes.n_chans) * band_tones(plan),
+           tile->tones, (size_t)plan->tile_bands * band_bytes);
+    (*link)->n_bands += plan->tile_bands;
+
+    while ((w = t->waiting) && w->integration == t->n_written && w->n_bands == plan->axes.n_bands) {
+        int64_t integration = t->base.output->first_integration + t->n_written++;
+        const rv_vlbi_scan *scan =
+            &plan->scans[rv_axes_scan_of(&plan->axes, integration) - plan->vlbi.scans];
+        for (int i = 0; i < scan->n_feeds; i++)
+            RV_TRY(add_line(t, &scan->feeds[i], i, integration, err));
+        t->waiting = w->next;
+        free(w);
+    }
     return RV_OK;
 }
 
-rv_status rv_tone_files_commit(rv_tone_files *t, rv_error *err)
+static rv_status write_tile(rv_sink *base, const rv_tile *tile, rv_error *err)
 {
-    rv_outfile *files[RV_MAX_VLBI_STATIONS];
-    int count = 0;
-    for (int a = 0; a < RV_MAX_VLBI_STATIONS; a++)
-        if (t->files[a])
-            files[count++] = t->files[a];
-    return count > 0 ? rv_outfile_commit(files, count, err) : RV_OK;
+    tone_sink *t = (tone_sink *)base;
+    pthread_mutex_lock(&t->lock);
+    rv_status st = take_tones(t, tile, err);
+    pthread_mutex_unlock(&t->lock);
+    return st == RV_OK ? t->inner->ops->write(t->inner, tile, err) : st;
 }
 
-void rv_tone_files_free(rv_tone_files *t)
+/* The visibilities get their name last, so that they vouch for the rest. */
+static rv_status commit(rv_sink *base, const rv_tally *tally, rv_error *err)
 {
+    tone_sink *t = (tone_sink *)base;
     for (int a = 0; a < RV_MAX_VLBI_STATIONS; a++)
+        if (t->files[a])
+            RV_TRY(rv_outfile_commit(&t->files[a], 1, err));
+    return t->inner->ops->commit(t->inner, tally, err);
+}
+
+static void free_sink(rv_sink *base)
+{
+    tone_sink *t = (tone_sink *)base;
+    for (int a = 0; a < RV_MAX_VLBI_STATIONS; a++) {
         rv_outfile_free(t->files[a]);
-    free(t->tones);
+        free(t->paths[a]);
+    }
+    for (waiting *w = t->waiting, *next; w; w = next) {
+        next = w->next;
+        free(w);
+    }
+    rv_sink_free(t->inner);
+    free(t);
+}
+
+static rv_status claim_files(tone_sink *t, rv_error *err)
+{
+    const rv_output *output = t->base.output;
+    for (int a = 0; a < t->plan->obs.n_antennas; a++) {
+        if (!has_tones(t->plan, a))
+            continue;
+        char *path = t->paths[a] = path_of(t->plan, output->path, a);
+        if (path && output->whole) {
+            t->paths[a] = rv_format("%s.%s", output->path, rv_base_name(path));
+            free(path);
+        }
+        RV_TRY(t->paths[a] ? rv_sink_claim(&t->base, t->paths[a], err) : rv_out_of_memory(err));
+    }
+    return RV_OK;
+}
+
+rv_status rv_tone_sink_plan(const void *context, rv_sink **out, const rv_output *output,
+                            rv_notes *notes, rv_error *err)
+{
+    static const rv_sink_ops ops = {open_files, write_tile, commit, free_sink};
+    const rv_vlbi_plan *plan = context;
+    RV_TRY(plan->format->plan(out, output, notes, err));
+    if (plan->vlbi.max_tones == 0)
+        return RV_OK;
+    rv_sink *inner = *out;
+    size_t bytes =
+        (size_t)inner->layout.n_rows * (size_t)inner->layout.row_products * sizeof(rv_product);
+    tone_sink *t = malloc(sizeof *t);
+    if (!t)
+        return rv_out_of_memory(err);
+    *t = (tone_sink){*inner, inner, plan, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *out = &t->base;
+    t->base.ops = &ops;
+    json_incref(t->base.paths);
+    json_incref(t->base.exact_paths);
+    if (!(t->base.layout.products = malloc(bytes)))
+        return rv_out_of_memory(err);
+    memcpy(t->base.layout.products, inner->layout.products, bytes);
+    return claim_files(t, err);
 }

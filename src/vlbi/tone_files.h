@@ -1,28 +1,16 @@
-/* The phase-cal text files of a job, beside its output. */
+/* The phase-cal text files of a job, which lie beside its output. A piece has its own, named by its
+ * path, a dot and theirs, for `revis merge` to join. */
 #ifndef RV_VLBI_TONE_FILES_H
 #define RV_VLBI_TONE_FILES_H
 
-#include "base/outfile.h"
-#include "vlbi/feeds.h"
+#include "vlbi/plan.h"
 
-typedef struct {
-    const rv_vlbi_plan *plan;
-    rv_outfile *files[RV_MAX_VLBI_STATIONS]; /* [antenna]; NULL for one without tones */
-    int64_t sizes[RV_MAX_VLBI_STATIONS];
-    rv_tone *tones; /* of the integration in hand, [band][input][tone] */
-} rv_tone_files;
+/* A new array of their names, without a folder. */
+json_t *rv_tone_file_names(const rv_vlbi_plan *plan);
 
-/* Checks their names, and adds them to the sink's. */
-rv_status rv_tone_files_claim(const rv_vlbi_plan *plan, rv_error *err);
-
-/* Free `t` even on failure. */
-rv_status rv_tone_files_open(rv_tone_files *t, const rv_vlbi_plan *plan, rv_error *err);
-
-/* Takes every tile, in order. */
-rv_status rv_tone_files_add(rv_tone_files *t, const rv_open_scan *scan, const rv_tile *tile,
-                            rv_error *err);
-
-rv_status rv_tone_files_commit(rv_tone_files *t, rv_error *err);
-void rv_tone_files_free(rv_tone_files *t);
+/* An rv_sink_planner, whose context is the plan: the format's sink, which also writes those files
+ * if there are tones. */
+rv_status rv_tone_sink_plan(const void *context, rv_sink **out, const rv_output *output,
+                            rv_notes *notes, rv_error *err);
 
 #endif

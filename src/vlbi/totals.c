@@ -43,6 +43,7 @@ void rv_totals_free(rv_totals *t)
 void rv_totals_clear(rv_totals *t, const rv_vlbi_plan *plan)
 {
     memset(t->sums, 0, rv_totals_bytes(plan));
+    t->tally = (rv_tally){0};
 }
 
 static double weight_of(const rv_band_work *work, int a, int b)
@@ -107,7 +108,7 @@ static level level_of(const rv_totals *t, const rv_open_scan *scan, const rv_sig
 static void deliver_product(const rv_totals *t, const rv_vlbi_plan *plan, rv_product p,
                             const level *levels, size_t at, rv_tile *tile)
 {
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     size_t pair = rv_group_pair(p.a, p.b), n_chans = (size_t)plan->axes.n_chans;
     double divisor = t->weights[pair] * levels[p.a].rms * levels[p.b].rms *
                      (p.a == p.b ? 1 : levels[p.a].efficiency * levels[p.b].efficiency);
@@ -144,7 +145,7 @@ void rv_totals_deliver(const rv_totals *t, const rv_open_scan *scan, int band, r
                        rv_tone *tones)
 {
     const rv_vlbi_plan *plan = scan->plan;
-    const rv_layout *layout = &plan->sink->layout;
+    const rv_layout *layout = plan->layout;
     const rv_signal *signals = rv_band_signals(scan, band);
     int n_inputs = rv_axes_n_inputs(&plan->axes), place = band % plan->tile_bands;
     level levels[2 * RV_MAX_VLBI_STATIONS] = {{0}};

@@ -9,6 +9,7 @@ typedef struct {
     double complex *sums;  /* [pair][channel] */
     double *weights;       /* valid segments, [pair] */
     double complex *tones; /* [input][tone] */
+    rv_tally tally;        /* of the whole tile, in that of its first band */
     int64_t turns_taken;
 } rv_totals;
 

@@ -128,7 +128,7 @@ TEST(units_cover_everything_once)
         fake_source source;
         rv_axes axes;
         invent(&seed, &source, &axes);
-        rv_grid grid = rv_grid_make(&axes, &source.base, (rv_lanes)(trial % 2), INT64_MAX);
+        rv_grid grid = rv_grid_make(&axes, &source.base, (rv_lanes)(trial % 2), INT64_MAX, false);
         check_channels(&grid);
         check_times(&grid, rv_random_below(&seed, grid.n_tiles_across));
         n_sliced += grid.n_slices > 1;
