@@ -19,8 +19,13 @@ static rv_status add_file(rv_inputs *inputs, const char *path, const char *code,
                        RV_MAX_FILES);
     if (!rv_grow(&inputs->files, inputs->n_files, sizeof *inputs->files))
         return rv_out_of_memory(err);
-    rv_input_file file = {strdup(path), "",           named, info->st_size,
-                          info->st_dev, info->st_ino, false, rv_modified_ns(info)};
+    rv_input_file file = {strdup(path),
+                          "",
+                          named,
+                          info->st_size,
+                          info->st_dev,
+                          info->st_ino,
+                          .modified_ns = rv_modified_ns(info)};
     if (!file.path)
         return rv_out_of_memory(err);
     snprintf(file.code, sizeof file.code, "%s", code);

@@ -20,6 +20,10 @@ typedef struct {
     uint64_t device, inode;
     bool passed_over; /* set by the reader, if it is none of its own */
     int64_t modified_ns;
+
+    /* Set by rv_saved_plan_serve(), or else zero. */
+    struct rv_saved_plan *const *saved;
+    int common_length; /* of the folder that all the inputs' paths start with */
 } rv_input_file;
 
 typedef struct {

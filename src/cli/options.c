@@ -268,5 +268,7 @@ rv_status cli_find_inputs(const cli_source *source, rv_inputs *inputs, rv_error 
                            source->names[i]);
         RV_TRY(rv_inputs_add(inputs, source->names[i], err));
     }
+    if (source->options)
+        rv_saved_plan_serve(&source->options->saved, inputs);
     return RV_OK;
 }

@@ -8,6 +8,7 @@ const char *rv_loss_cause_name(rv_loss_cause cause)
         [RV_LOST_ABSENT_FILE] = "absent_file",         [RV_LOST_SHORT_FILE] = "short_file",
         [RV_LOST_ZERO_FILLED] = "zero_filled",         [RV_LOST_MISSING_FRAME] = "missing_frame",
         [RV_LOST_INVALID_CHANNEL] = "invalid_channel", [RV_LOST_MISSING_PACKET] = "missing_packet",
+        [RV_LOST_READ_ERROR] = "read_error",
     };
     return names[cause];
 }

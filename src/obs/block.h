@@ -14,6 +14,7 @@ typedef enum {
     RV_LOST_MISSING_FRAME,
     RV_LOST_INVALID_CHANNEL,
     RV_LOST_MISSING_PACKET,
+    RV_LOST_READ_ERROR,
     RV_N_LOSS_CAUSES,
 
     /* A shift or a filter reached past the first or last sample. It lowers weights, but nothing

@@ -42,7 +42,7 @@ typedef struct {
     const char *url;
     bool (*watch)(const json_t *counts);
 
-    rv_saved_plan *saved; /* NULL, or what earlier runs found, and where this one adds to that */
+    rv_saved_plan *saved; /* NULL, or the plan that the input files lead to */
     int n_threads;        /* that opening may use */
     bool skims; /* opening may pass over tidy stretches of VDIF, and so not report all faults */
 } rv_source_options;
@@ -95,6 +95,8 @@ struct rv_source {
     const char *cut_file;       /* one that lost an unknown part of the observation, or NULL */
     double memory_bytes;        /* of its own buffers, if they are large */
     _Atomic int64_t end_sample; /* of live input; INT64_MAX until it has ended */
+    rv_notes *notes;            /* those given to `open`, for rv_source_warn() */
+    _Atomic int n_unread;       /* blocks in a row that were lost to read errors */
 };
 
 static inline bool rv_source_is_live(const rv_source *source)
@@ -102,13 +104,13 @@ static inline bool rv_source_is_live(const rv_source *source)
     return source->ops->start != NULL;
 }
 
-static inline rv_status rv_source_read(const rv_source *source, int band, rv_span samples,
-                                       rv_block *block, rv_error *err)
-{
-    block->n_losses = 0;
-    block->n_samples = samples.end - samples.first;
-    return source->ops->read(source, band, samples, block, err);
-}
+/* A block with a part that stays unreadable is lost whole, with a warning. Too many such blocks are
+ * an error, and so is a file that has shrunk or can no longer be opened. */
+rv_status rv_source_read(const rv_source *source, int band, rv_span samples, rv_block *block,
+                         rv_error *err);
+
+/* For what comes to light while reading, in any thread. */
+void rv_source_warn(const rv_source *source, const char *text);
 
 /* Accepts NULL. */
 static inline void rv_source_close(rv_source *source)
@@ -127,8 +129,8 @@ typedef struct {
     bool (*claims)(const rv_input_file *file);
 
     /* Reads what it needs to describe the observation. Files found in a directory that are not
-     * its own are marked as passed over. `inputs` must outlive the source. Sets `*out` even on
-     * failure. */
+     * its own are marked as passed over. `inputs` and `notes` must outlive the source. Sets `*out`
+     * even on failure. */
     rv_status (*open)(rv_source **out, const rv_inputs *inputs, const rv_source_options *options,
                       rv_notes *notes, rv_error *err);
 } rv_input_format;

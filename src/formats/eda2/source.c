@@ -293,6 +293,7 @@ static rv_status eda2_open(rv_source **out, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     *out = &s->base;
     s->base.ops = &ops;
+    s->base.notes = notes;
     if (rv_has_vdif_options(options) || options->metafits)
         return rv_fail(err, RV_USAGE,
                        "%s: station dumps have a fixed layout, and no metafits. Leave out the "

@@ -285,6 +285,7 @@ static rv_status sub_open(rv_source **out, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     *out = &rec->base;
     rec->base.ops = &ops;
+    rec->base.notes = notes;
     rec->base.name = inputs->files[0].path;
     if (rv_has_vdif_options(options))
         return rv_fail(err, RV_USAGE,

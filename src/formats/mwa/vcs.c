@@ -241,6 +241,7 @@ static rv_status vcs_open(rv_source **out, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     *out = &vcs->base;
     vcs->base.ops = &ops;
+    vcs->base.notes = notes;
     vcs->base.name = inputs->files[0].path;
     if (options->nchan || rv_has_vdif_options(options))
         return rv_fail(err, RV_USAGE,

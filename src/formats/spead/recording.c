@@ -221,6 +221,7 @@ static rv_status spead_open(rv_source **out, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     *out = &rec->base;
     rec->base.ops = &ops;
+    rec->base.notes = notes;
     RV_TRY(rv_spead_scan(rec, inputs, options, notes, err));
     rec->base.obs.bands_interleaved = streams_interleave(rec);
     return RV_OK;

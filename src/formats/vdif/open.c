@@ -309,6 +309,7 @@ static rv_status vdif_open(rv_source **out, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     *out = &rec->base;
     rec->base.ops = &ops;
+    rec->base.notes = notes;
     if (options->metafits)
         return rv_fail(err, RV_USAGE,
                        "%s: a metafits does not describe VDIF. Leave out --metafits.",
