@@ -11,21 +11,22 @@ const rv_table_source *rv_table_source_of(const rv_table *table, int32_t number)
     return NULL;
 }
 
-void rv_table_read_history(rv_table *table, const char *text)
+json_t *rv_record_of_history(const char *text)
 {
-    const char *start = text ? strstr(text, "{\"program\":") : NULL;
-    table->record = start ? json_loads(start, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    const char *start = text ? strstr(text, RV_RECORD_START) : NULL;
+    return start ? json_loads(start, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
 }
 
-void rv_table_read_history_cards(rv_table *table, const char *cards, size_t size)
+json_t *rv_record_of_cards(const char *cards, size_t size)
 {
     enum { CARD = 80, KEY = 8 };
     char *text = calloc(size + 1, 1), *end = text;
     for (size_t at = 0; text && at + CARD <= size; at += CARD)
         if (memcmp(cards + at, "HISTORY ", KEY) == 0)
             end = mempcpy(end, cards + at + KEY, CARD - KEY);
-    rv_table_read_history(table, text);
+    json_t *record = rv_record_of_history(text);
     free(text);
+    return record;
 }
 
 void rv_table_release(rv_table *table)

@@ -83,10 +83,12 @@ struct rv_table {
 /* NULL if the table does not list it. */
 const rv_table_source *rv_table_source_of(const rv_table *table, int32_t number);
 
-/* For readers. These set `record` from a history, which may be NULL, or from the cards of a FITS
- * header. */
-void rv_table_read_history(rv_table *table, const char *text);
-void rv_table_read_history_cards(rv_table *table, const char *cards, size_t size);
+#define RV_RECORD_START "{\"program\":"
+
+/* A new object, or NULL: the first record in a history, which may be NULL, or in the cards of a
+ * FITS header. */
+json_t *rv_record_of_history(const char *text);
+json_t *rv_record_of_cards(const char *cards, size_t size);
 
 /* For readers: frees the arrays, which came from malloc, and the record. */
 void rv_table_release(rv_table *table);

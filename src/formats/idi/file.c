@@ -287,7 +287,7 @@ static rv_status read_tables(rv_idi_file *f, rv_hdu tables[N_TABLES], rv_error *
     RV_TRY(read_axes(f, err));
     RV_TRY(read_frequencies(f, &tables[FREQUENCIES], err));
     RV_TRY(read_antennas(f, &tables[GEOMETRY], err));
-    rv_table_read_history_cards(&f->table, f->primary.cards.text, f->primary.cards.size);
+    f->table.record = rv_record_of_cards(f->primary.cards.text, f->primary.cards.size);
     return read_sources(f, &tables[SOURCES], err);
 }
 

@@ -15,6 +15,13 @@ enum {
     AHEAD_BYTES = 256 << 10,
 };
 
+bool rv_hdu_is_fits(const rv_file_window *file)
+{
+    char start[9];
+    return rv_infile_read(file->fd, file->path, start, sizeof start, 0, &(rv_error){""}) == RV_OK &&
+           memcmp(start, "SIMPLE  =", sizeof start) == 0;
+}
+
 rv_status rv_hdu_refuse(const rv_file_window *file, const char *cause, rv_error *err)
 {
     return rv_fail(err, RV_INPUT, "%s: %s. Fetch it again, or write it anew.", file->path, cause);
@@ -40,13 +47,13 @@ rv_status rv_file_window_get(rv_file_window *file, int64_t offset, int64_t size,
     return RV_OK;
 }
 
-/* The bytes of data that a header declares, or NaN. */
-static double count_data_bytes(const rv_fits_cards *cards)
+/* The bytes that a header declares for its data, or for one random group, or NaN. */
+static double count_data_bytes(const rv_fits_cards *cards, bool has_groups)
 {
     double n_axes = rv_fits_card_number(cards, "NAXIS", NAN), count = n_axes > 0;
     if (!(n_axes >= 0 && n_axes <= 9))
         return NAN;
-    for (int i = 1; i <= n_axes; i++) {
+    for (int i = 1 + has_groups; i <= n_axes; i++) {
         double length = rv_fits_card_number(cards, rv_fits_key("NAXIS", i).text, NAN);
         count *= length >= 0 ? length : NAN;
     }
@@ -62,17 +69,20 @@ rv_status rv_hdu_read(rv_hdu *hdu, rv_file_window *file, int64_t offset, rv_erro
     if (!hdu->cards.text)
         return rv_hdu_refuse(file, "a header has no end", err);
     hdu->data_offset = offset + (int64_t)hdu->cards.size;
-    double bytes = count_data_bytes(&hdu->cards);
-    if (isnan(bytes))
+    bool has_groups = offset == 0 && rv_fits_card_is(&hdu->cards, "GROUPS", "T") &&
+                      rv_fits_card_number(&hdu->cards, "NAXIS", 0) > 1;
+    double n_groups = has_groups ? rv_fits_card_number(&hdu->cards, "GCOUNT", NAN) : 1;
+    double group_bytes = count_data_bytes(&hdu->cards, has_groups), bytes = n_groups * group_bytes;
+    if (!(bytes >= 0))
         return rv_hdu_refuse(file, "a header does not give the size of its data", err);
     if (bytes > (double)(file->size - hdu->data_offset))
         return rv_hdu_refuse(file, "it is shorter than its headers say", err);
     hdu->end = hdu->data_offset + rv_fits_padded((int64_t)bytes);
 
-    double width = rv_fits_card_number(&hdu->cards, "NAXIS1", 0),
-           n_rows = rv_fits_card_number(&hdu->cards, "NAXIS2", 0);
-    if (rv_fits_card_is(&hdu->cards, "XTENSION", "BINTABLE") && width >= 1 && n_rows >= 1 &&
-        width * n_rows <= bytes) {
+    double width = has_groups ? group_bytes : rv_fits_card_number(&hdu->cards, "NAXIS1", 0),
+           n_rows = has_groups ? n_groups : rv_fits_card_number(&hdu->cards, "NAXIS2", 0);
+    if ((has_groups || rv_fits_card_is(&hdu->cards, "XTENSION", "BINTABLE")) && width >= 1 &&
+        n_rows >= 1 && width * n_rows <= bytes) {
         hdu->row_bytes = (int64_t)width;
         hdu->n_rows = (int64_t)n_rows;
     }

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     rv_fits_cards cards;       /* release its `text` with free() */
     int64_t data_offset, end;  /* the second is where the next header starts */
-    int64_t n_rows, row_bytes; /* 0 unless it is a binary table */
+    int64_t n_rows, row_bytes; /* 0 unless it is a binary table, or has random groups */
 } rv_hdu;
 
 /* Has a `repeat` of 0 if there is no such column. */
@@ -28,6 +28,9 @@ typedef struct {
     int bytes;              /* of an element */
     double scale, zero;
 } rv_hdu_column;
+
+/* Whether it starts as FITS does. */
+bool rv_hdu_is_fits(const rv_file_window *file);
 
 /* The error for a file that is not as it should be. */
 rv_status rv_hdu_refuse(const rv_file_window *file, const char *cause, rv_error *err);

@@ -291,7 +291,7 @@ rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err
     RV_TRY(read_frequencies(f, &axes[FREQ], err));
     RV_TRY(read_sources(f, axes, err));
     read_antennas(f);
-    rv_table_read_history_cards(&f->table, f->cards.text, f->cards.size);
+    f->table.record = rv_record_of_cards(f->cards.text, f->cards.size);
 
     char text[FLEN_VALUE];
     text_key(f, "BUNIT", text);

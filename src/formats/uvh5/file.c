@@ -92,16 +92,21 @@ static rv_status open_data(rv_uvh5_file *f, hid_t real, rv_error *err)
                                     : rv_uvh5_unreadable(f, array_names[RV_UVH5_VALUES], err);
 }
 
-rv_status rv_uvh5_file_open(rv_uvh5_file *file, const char *path, hid_t real, rv_error *err)
+rv_status rv_uvh5_open_plain(rv_h5 *h5, const char *path, rv_error *err)
 {
-    rv_h5 *h5 = &file->h5;
-    file->path = path;
     rv_h5_open(h5, path);
     rv_h5_check(h5, rv_h5_register_lzf());
     if (h5->failed)
         return rv_fail(err, RV_INPUT,
                        "%s: HDF5 cannot open it. Check that it was written and copied to its end.",
                        path);
+    return RV_OK;
+}
+
+rv_status rv_uvh5_file_open(rv_uvh5_file *file, const char *path, hid_t real, rv_error *err)
+{
+    file->path = path;
+    RV_TRY(rv_uvh5_open_plain(&file->h5, path, err));
     return open_data(file, real, err);
 }
 

@@ -17,6 +17,9 @@ typedef struct {
     bool is_single; /* as stored */
 } rv_uvh5_file;
 
+/* Looks at nothing in it. Close `h5` even on failure. */
+rv_status rv_uvh5_open_plain(rv_h5 *h5, const char *path, rv_error *err);
+
 /* `real` is the type in which values are wanted. Close a zeroed `file` even on failure. */
 rv_status rv_uvh5_file_open(rv_uvh5_file *file, const char *path, hid_t real, rv_error *err);
 

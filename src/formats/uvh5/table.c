@@ -272,7 +272,7 @@ rv_status rv_uvh5_table_open(rv_table **out, const char *path, rv_error *err)
     u->base.is_jansky = strcasecmp(units, "Jy") == 0;
     read_text(u, "Header/telescope_name", u->base.telescope, sizeof u->base.telescope);
     char *history = rv_h5_get_text(u->file.h5.file, "Header/history");
-    rv_table_read_history(&u->base, history);
+    u->base.record = rv_record_of_history(history);
     free(history);
     return RV_OK;
 }
