@@ -26,6 +26,8 @@ RV_LIBRARY([zlib], [zlib], [zlib.h], [z], [compress2], [zlib1g-dev])
 RV_LIBRARY([liblzf], [liblzf], [lzf.h], [lzf], [lzf_decompress], [liblzf-dev])
 RV_LIBRARY([libpng], [libpng], [png.h], [png], [png_image_write_to_memory], [libpng-dev])
 RV_LIBRARY([inih], [inih], [ini.h], [inih], [ini_parse_stream], [libinih-dev])
+AS_CASE([$with_inih,`$PKG_CONFIG --modversion inih 2>/dev/null`], [check,[[1-9]][[0-9]]],
+  [DEP_CPPFLAGS="$DEP_CPPFLAGS -DRV_INIH_VERSION=`$PKG_CONFIG --modversion inih`"])
 RV_LIBRARY([giza], [giza], [giza.h], [giza], [giza_open_device_size], [giza-dev], [RV_HAVE_GIZA])
 AC_SUBST([DEP_CPPFLAGS])
 AC_SUBST([DEP_LIBS])

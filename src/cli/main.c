@@ -1,6 +1,7 @@
 #include "base/arith.h"
 #include "cli/cli.h"
 #include "cli/print.h"
+#include "cli/version.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -48,7 +49,7 @@ static rv_status run(int argc, char **argv, char **as_typed, rv_notes *notes, rv
         print_usage(stdout);
         return RV_OK;
     } else if (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0) {
-        puts("revis " RV_VERSION);
+        cli_print_version();
         return RV_OK;
     }
     for (int i = 0; i < RV_COUNT(commands); i++)

@@ -1,0 +1,213 @@
+/* What the files beside an output say about its job. */
+#include "submit/census.h"
+
+#include "base/infile.h"
+#include "base/text.h"
+#include "formats/checkpoint.h"
+#include "formats/record.h"
+#include "submit/child.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PARTIAL_ENDING ".partial"
+
+/* What a name says. */
+typedef struct {
+    int shard, n_shards;
+    size_t n_spare; /* the length of an ending that follows the piece's own name */
+} piece_name;
+
+static bool is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+static bool take_number(const char **text, const char *before, int least_digits, int *number)
+{
+    size_t skip = strlen(before);
+    int n_digits = strncmp(*text, before, skip) == 0 ? (int)strspn(*text + skip, "0123456789") : 0;
+    if (n_digits < least_digits || n_digits > 6)
+        return false;
+    *number = (int)strtol(*text + skip, NULL, 10);
+    *text += skip + (size_t)n_digits;
+    return true;
+}
+
+/* Whether `name` is a piece's, of the output `own` whose stem has `n_stem` bytes. */
+static bool read_name(piece_name *p, const char *name, const char *own, size_t n_stem)
+{
+    if (strncmp(name, own, n_stem) != 0)
+        return false;
+    const char *rest = name + n_stem, *extension = own + n_stem;
+    if (!take_number(&rest, "_", 1, &p->shard) || !take_number(&rest, "of", 1, &p->n_shards)) {
+        rest = name + n_stem;
+        *p = (piece_name){0, 1, 0};
+    }
+    take_number(&rest, "_", 5, &(int){0});
+    if (rest == name + n_stem || strncmp(rest, extension, strlen(extension)) != 0)
+        return false;
+    rest += strlen(extension);
+    p->n_spare = strlen(rest);
+    return p->shard < p->n_shards && p->n_shards <= RV_MAX_PIECES &&
+           (!*rest || !strcmp(rest, RV_CHECKPOINT_ENDING) || !strcmp(rest, PARTIAL_ENDING));
+}
+
+static bool is_locked(const char *path)
+{
+    int fd;
+    if (rv_infile_open(path, &fd, NULL, &(rv_error){""}) != RV_OK)
+        return false;
+    bool locked = rv_file_is_locked(fd);
+    close(fd);
+    return locked;
+}
+
+/* The MWA's FITS are a folder of files, which all have the same record. */
+static void read_output(const char *path, json_t **record, rv_task *t)
+{
+    rv_inputs inside = {0};
+    rv_error ignored;
+    rv_tally tally;
+    struct stat info;
+    if (is_folder(path)) {
+        char *plain = rv_format("%s%s", *path == '/' ? "" : "./", path);
+        if (plain)
+            rv_inputs_add(&inside, plain, &ignored);
+        free(plain);
+    }
+    for (size_t i = 0; i < (inside.files ? inside.n_files : 1); i++) {
+        const char *file = inside.files ? inside.files[i].path : path;
+        if (rv_ends_with(file, PARTIAL_ENDING))
+            t->is_held |= is_locked(file);
+        else if (!*record && stat(file, &info) == 0 &&
+                 rv_record_read(record, &tally, file, &ignored) == RV_OK && *record) {
+            t->tally = tally;
+            t->modified_ns = rv_modified_ns(&info);
+        }
+    }
+    rv_inputs_free(&inside);
+}
+
+/* Finds the part of `path` that is finished or saved, from 0 to 1. While it has a state, that alone
+ * counts. The caller releases `*record`. */
+static rv_status look_at(const rv_census *s, const char *path, rv_task *t, json_t **record,
+                         rv_error *err)
+{
+    rv_checkpoint_facts state = {0};
+    char *state_path = rv_piece_path(path, true, RV_CHECKPOINT_ENDING);
+    char *partial_path = rv_piece_path(path, true, PARTIAL_ENDING);
+    rv_status st = state_path && partial_path ? rv_checkpoint_peek(&state, state_path, err)
+                                              : rv_out_of_memory(err);
+    *t = (rv_task){.work = 1,
+                   .is_held = state.is_held || (partial_path && is_locked(partial_path)),
+                   .tally = state.tally};
+    *record = state.record;
+    t->saved = state.n_tiles > 0 ? (double)state.n_done / (double)state.n_tiles : 0;
+    if (st == RV_OK && !*record) {
+        read_output(path, record, t);
+        const json_t *replaced = json_object_get(s->ledger, "replaces_modified_ns");
+        if (path == s->output && replaced && json_integer_value(replaced) == t->modified_ns)
+            t->tally = (rv_tally){0};
+        else
+            t->finished = *record ? 1 : 0;
+    }
+    t->has_files = state.record || t->finished > 0;
+    free(state_path);
+    free(partial_path);
+    return st;
+}
+
+static rv_status add_piece(rv_census *s, const char *path, const piece_name *name,
+                           const rv_task *found, const rv_piece_place *place, rv_error *err)
+{
+    if (!s->shards && !(s->shards = calloc((size_t)name->n_shards, sizeof *s->shards)))
+        return rv_out_of_memory(err);
+    s->n_shards = s->n_shards ? s->n_shards : name->n_shards;
+    if (place)
+        rv_words_add(s->pieces, "%s", path);
+    if (name->n_shards != s->n_shards) {
+        rv_words_add(s->strays, "%s", path);
+        return RV_OK;
+    }
+    rv_task *t = &s->shards[name->shard];
+    t->is_held |= found->is_held;
+    if (!place)
+        return RV_OK;
+    int64_t n_bands = place->bands.end - place->bands.first;
+    double work = (double)(place->integrations.end - place->integrations.first) * (double)n_bands;
+    t->finished += found->finished * work;
+    t->saved += found->saved * work;
+    t->has_files = true;
+    rv_tally_add(&t->tally, &found->tally);
+    return s->shards[0].work > 0 ? RV_OK
+                                 : rv_census_lay_out(s, place, n_bands < place->job_bands, err);
+}
+
+/* A name is not enough: sky_20191.uvh5 may have nothing to do with sky.uvh5. `seen` has the pieces
+ * that were met already, under another ending. */
+static rv_status add_file(rv_census *s, char *path, const piece_name *name, json_t *seen, int only,
+                          rv_notes *notes, rv_error *err)
+{
+    path[strlen(path) - name->n_spare] = '\0';
+    if (json_object_get(seen, path) || (only >= 0 && name->shard != only && s->n_shards > 0))
+        return RV_OK;
+    json_object_set_new_nocheck(seen, path, json_true());
+    rv_task found;
+    rv_piece_place place;
+    json_t *record;
+    if (look_at(s, path, &found, &record, err) != RV_OK)
+        rv_note(notes, RV_WARNING, "%s", err->text);
+    bool is_piece = record && rv_piece_read_place(&place, record, path, err) == RV_OK &&
+                    place.shard == name->shard && place.n_shards == name->n_shards;
+    bool is_starting = !record && found.is_held;
+    json_decref(record);
+    return is_piece || is_starting ? add_piece(s, path, name, &found, is_piece ? &place : NULL, err)
+                                   : RV_OK;
+}
+
+/* A piece that is a folder has its number at the very end, and a file before its extension. */
+static rv_status list_pieces(rv_census *s, const char *output, int only, rv_notes *notes,
+                             rv_error *err)
+{
+    const char *own = rv_base_name(output), *dot = strrchr(own, '.');
+    char *directory = rv_format("%.*s.", (int)(own - output), output);
+    struct dirent **entries = NULL;
+    int n_entries = directory ? scandir(directory, &entries, NULL, NULL) : -1;
+    json_t *seen = json_object();
+    rv_status st =
+        n_entries >= 0
+            ? RV_OK
+            : rv_fail(err, RV_INPUT, "%s: cannot list its directory: %m. Check the name.", output);
+    for (int i = 0; i < n_entries; i++) {
+        piece_name name;
+        const char *entry = entries[i]->d_name;
+        if (st == RV_OK && (read_name(&name, entry, own, strlen(own)) ||
+                            (dot && read_name(&name, entry, own, (size_t)(dot - own))))) {
+            char *path = rv_format("%.*s%s", (int)(own - output), output, entry);
+            st = path ? add_file(s, path, &name, seen, only, notes, err) : rv_out_of_memory(err);
+            free(path);
+        }
+        free(entries[i]);
+    }
+    json_decref(seen);
+    free(entries);
+    free(directory);
+    return st;
+}
+
+rv_status rv_census_files(rv_census *s, int only, rv_notes *notes, rv_error *err)
+{
+    json_t *record;
+    char *output = rv_piece_path(s->output, true, "");
+    rv_status st = output ? list_pieces(s, output, only, notes, err) : rv_out_of_memory(err);
+    free(output);
+    RV_TRY(st);
+    if (look_at(s, s->output, &s->whole, &record, err) != RV_OK)
+        rv_note(notes, RV_WARNING, "%s", err->text);
+    json_decref(record);
+    return RV_OK;
+}
