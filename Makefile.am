@@ -18,6 +18,7 @@ dist-hook:
 
 include src/local.am
 include man/local.am
+include jobs/local.am
 include tests/unit/local.am
 include tests/kernels/local.am
 include tests/gpu/local.am

@@ -98,6 +98,8 @@ def test_ruff():
 
 def test_shellcheck():
     scripts = [ROOT / "tests" / "bench" / name for name in ("gpu.sh", "pack-gpu")]
+    scripts += [path for path in (ROOT / "jobs").iterdir() if path.name != "local.am"]
+    scripts += [ROOT / "completion" / "revis"]
     run(tool("shellcheck"), ROOT / "bootstrap", ROOT / ".ci" / "run", *scripts)
 
 
