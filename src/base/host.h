@@ -4,14 +4,18 @@
 
 #include <stdint.h>
 
-/* Cores in the affinity mask. */
+/* The least that the affinity mask, Slurm and a control group's quota, rounded up, allow. */
 int rv_host_cores(void);
 
-/* The Slurm allocation if there is one, or else the whole machine. */
+/* The least that the machine, Slurm, a control group and `ulimit -v` or `-d` allow. */
 int64_t rv_host_memory_bytes(void);
 
 /* What a job may use: `given_bytes` if that is above zero, or else most of the allocation. */
 double rv_host_memory_limit(double given_bytes);
+
+/* The variable that hides every GPU from a back end, "cuda" or "hip"; or NULL. Any other choice of
+ * devices is left to its runtime. */
+const char *rv_host_gpus_hidden_by(const char *back_end);
 
 /* CPU seconds used by all threads so far. */
 double rv_host_cpu_s(void);

@@ -67,7 +67,7 @@ static int open_once(const char *path)
 
 static rv_status refuse_to_open(const char *path, int cause, rv_error *err)
 {
-    fault = RV_INFILE_REFUSED;
+    fault = may_pass(cause) ? RV_INFILE_FAILED : RV_INFILE_REFUSED;
     errno = cause;
     return rv_fail(err, may_pass(cause) ? RV_IO : RV_INPUT, "%s: cannot open: %m. %s.", path,
                    cause == EMFILE   ? "Lower --threads, or raise ulimit -n"
@@ -151,7 +151,7 @@ rv_status rv_infile_read(int fd, const char *path, void *buffer, size_t bytes, i
             refuse_to_open(path, open_cause, err);
             return RV_IO;
         } else {
-            fault = n_tries > 0 ? RV_INFILE_UNREADABLE : RV_INFILE_REFUSED;
+            fault = n_tries > 0 ? RV_INFILE_UNREADABLE : RV_INFILE_FAILED;
             errno = cause;
             return rv_fail(err, RV_IO,
                            "%s: cannot read at byte %" PRId64

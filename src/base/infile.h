@@ -34,7 +34,8 @@ rv_status rv_infile_give_up(const char *path, int cause, rv_error *err);
 typedef enum {
     RV_INFILE_SOUND,
     RV_INFILE_SHORT,
-    RV_INFILE_REFUSED,    /* it cannot be opened, or reading was not worth trying again */
+    RV_INFILE_REFUSED,    /* it is gone, or closed to us */
+    RV_INFILE_FAILED,     /* it cannot be opened, or was not worth trying again */
     RV_INFILE_UNREADABLE, /* the file can be opened, but some of it cannot be read */
 } rv_infile_fault;
 

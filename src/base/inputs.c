@@ -1,15 +1,19 @@
 #include "base/inputs.h"
 
+#include "base/infile.h"
 #include "base/memory.h"
 #include "base/text.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static rv_status add_file(rv_inputs *inputs, const char *path, const char *code, bool named,
                           const struct stat *info, rv_error *err)
@@ -33,6 +37,14 @@ static rv_status add_file(rv_inputs *inputs, const char *path, const char *code,
     return RV_OK;
 }
 
+static bool look_up(int directory, const char *name, struct stat *info)
+{
+    for (int n_tries = 0; fstatat(directory, name, info, 0) != 0;)
+        if (!rv_infile_try_again(errno, &n_tries))
+            return false;
+    return true;
+}
+
 static int is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
@@ -54,36 +66,57 @@ static bool is_chunk_of(const char *recording, const char *name)
            strncmp(name, recording, length) == 0;
 }
 
+static rv_status add_directory(rv_inputs *inputs, const char *directory, const char *code,
+                               const char *recording, rv_error *err);
+
+/* A dangling link is passed over, but not a file that the file system fails to find.
+ * NOLINTNEXTLINE(misc-no-recursion) */
+static rv_status add_entry(rv_inputs *inputs, int fd, const char *path, const char *code,
+                           const char *recording, rv_error *err)
+{
+    const char *name = rv_base_name(path);
+    struct stat info;
+    if (recording && !is_chunk_of(recording, name))
+        return RV_OK;
+    if (!look_up(fd, name, &info))
+        return rv_infile_give_up(path, errno, err);
+    if (S_ISDIR(info.st_mode) && !recording)
+        return add_directory(inputs, path, code, name, err);
+    return S_ISREG(info.st_mode) ? add_file(inputs, path, code, false, &info, err) : RV_OK;
+}
+
 /* With the name of a `recording`, adds only its chunks.
  * NOLINTNEXTLINE(misc-no-recursion): it goes one level down */
 static rv_status add_directory(rv_inputs *inputs, const char *directory, const char *code,
                                const char *recording, rv_error *err)
 {
     struct dirent **entries;
-    int n_entries = scandir(directory, &entries, is_visible, versionsort);
-    if (n_entries < 0 && !recording)
-        return rv_fail(err, RV_INPUT, "%s: cannot list: %m. Check its permissions.", directory);
-    if (n_entries < 0)
-        return RV_OK; /* such as lost+found */
+    int fd, n_entries, n_tries = 0;
+    while ((fd = open(directory, O_PATH | O_CLOEXEC)) < 0 ||
+           (n_entries = scandirat(fd, ".", &entries, is_visible, versionsort)) < 0) {
+        int cause = errno;
+        if (fd >= 0)
+            close(fd);
+        if (rv_infile_try_again(cause, &n_tries))
+            continue;
+        RV_TRY(rv_infile_give_up(directory, cause, err));
+        errno = cause;
+        return recording ? RV_OK /* such as lost+found */
+                         : rv_fail(err, RV_INPUT, "%s: cannot list: %m. Check its permissions.",
+                                   directory);
+    }
 
     rv_status st = RV_OK;
+    const char *slash = rv_ends_with(directory, "/") ? "" : "/";
     for (int i = 0; i < n_entries; i++) {
-        const char *name = entries[i]->d_name;
-        char *path = rv_format("%s%s%s", directory, rv_ends_with(directory, "/") ? "" : "/", name);
-        struct stat info;
-        if (!path) {
-            st = rv_out_of_memory(err);
-        } else if (st == RV_OK && (!recording || is_chunk_of(recording, name)) &&
-                   stat(path, &info) == 0) {
-            if (S_ISREG(info.st_mode))
-                st = add_file(inputs, path, code, false, &info, err);
-            else if (S_ISDIR(info.st_mode) && !recording)
-                st = add_directory(inputs, path, code, name, err);
-        }
+        char *path = rv_format("%s%s%s", directory, slash, entries[i]->d_name);
+        if (st == RV_OK)
+            st = path ? add_entry(inputs, fd, path, code, recording, err) : rv_out_of_memory(err);
         free(path);
         free(entries[i]);
     }
     free(entries);
+    close(fd);
     return st;
 }
 
@@ -95,17 +128,23 @@ static size_t code_length(const char *name)
     return name[length] == '=' && length <= RV_MAX_CODE ? length : 0;
 }
 
+static rv_status add_found(rv_inputs *inputs, const char *path, const char *code,
+                           const struct stat *info, rv_error *err)
+{
+    if (S_ISDIR(info->st_mode))
+        return add_directory(inputs, path, code, NULL, err);
+    if (!S_ISREG(info->st_mode))
+        return rv_fail(err, RV_INPUT, "%s: not a regular file. Save the stream to disk first.",
+                       path);
+    return add_file(inputs, path, code, true, info, err);
+}
+
 static rv_status add_path(rv_inputs *inputs, const char *path, const char *code, rv_error *err)
 {
     struct stat info;
-    if (stat(path, &info) != 0)
+    if (!look_up(AT_FDCWD, path, &info))
         return rv_fail(err, RV_INPUT, "%s: %m. Check the name.", path);
-    if (S_ISDIR(info.st_mode))
-        return add_directory(inputs, path, code, NULL, err);
-    if (!S_ISREG(info.st_mode))
-        return rv_fail(err, RV_INPUT, "%s: not a regular file. Save the stream to disk first.",
-                       path);
-    return add_file(inputs, path, code, true, &info, err);
+    return add_found(inputs, path, code, &info, err);
 }
 
 static rv_status add_name(rv_inputs *inputs, const char *name, bool expands, rv_error *err)
@@ -130,9 +169,6 @@ static rv_status add_name(rv_inputs *inputs, const char *name, bool expands, rv_
 /* The name on a line of a list, or NULL if the line is blank or a comment. */
 static char *name_on_line(char *line)
 {
-    struct stat info;
-    if (*line != '#' && stat(line, &info) == 0)
-        return line; /* an exact name wins over any tidying */
     for (char *c = line; *c; c++)
         if (*c == '#' && (c == line || c[-1] == ' ' || c[-1] == '\t'))
             c[0] = c[1] = '\0';
@@ -145,11 +181,20 @@ static char *name_on_line(char *line)
     return *line ? line : NULL;
 }
 
+static rv_status add_line(rv_inputs *inputs, char *line, rv_error *err)
+{
+    struct stat info;
+    if (*line != '#' && look_up(AT_FDCWD, line, &info)) /* an exact name wins over any tidying */
+        return add_found(inputs, line, "", &info, err);
+    const char *name = name_on_line(line);
+    return name ? add_name(inputs, name, false, err) : RV_OK;
+}
+
 int rv_read_line(FILE *file, char *line, int size)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     int length = 0, c;
-    while ((c = getc(file)) != EOF && c != '\n' && c != '\r') {
+    while ((c = getc_unlocked(file)) != EOF && c != '\n' && c != '\r') {
         if (c == '\0' || length == size - 2)
             return size;
         line[length++] = (char)c;
@@ -179,9 +224,8 @@ static rv_status add_list(rv_inputs *inputs, const char *path, rv_error *err)
                          path, n);
             break;
         }
-        const char *name = name_on_line(line);
         rv_error cause;
-        if (name && (st = add_name(inputs, name, false, &cause)) != RV_OK)
+        if ((st = add_line(inputs, line, &cause)) != RV_OK)
             rv_error_set(err, "%s, line %ld: %.1500s Lines that are not names must start with #.",
                          path, n, cause.text);
     }

@@ -30,7 +30,7 @@ struct rv_saved_plan {
     char *path;
     void *tree; /* of entries, by key */
     entry *used;
-    bool demands_all;
+    bool is_read, demands_all;
 };
 
 static uint64_t mix_text(uint64_t key, const char *text)
@@ -144,15 +144,15 @@ static void use_entry(rv_saved_plan *plan, entry *e)
 
 rv_fact rv_fact_about(const char *topic, const rv_input_file *file)
 {
-    rv_fact fact = {.plan = file->saved ? *file->saved : NULL};
-    fact.key = fact.plan ? mix_text(0, topic) : 0;
-    rv_fact_of_file(&fact, file);
+    rv_fact fact = {.key = mix_text(0, topic)};
+    if (file)
+        rv_fact_of_file(&fact, file);
     return fact;
 }
 
 void rv_fact_of_file(rv_fact *fact, const rv_input_file *file)
 {
-    if (!fact->plan)
+    if (!(fact->plan = file->saved ? *file->saved : NULL))
         return;
     fact->key = mix_text(fact->key, file->path + file->common_length);
     rv_fact_given(fact, file->size);
@@ -195,8 +195,9 @@ bool rv_fact_test(const char *topic, const rv_input_file *file, bool (*test)(con
     rv_fact fact = rv_fact_about(topic, file);
     rv_infile_take_fault();
     bool passes = !rv_fact_recall(&fact) && test(file->path);
-    if (rv_infile_take_fault() > RV_INFILE_SHORT)
-        return passes; /* another run may be able to read it */
+    rv_infile_fault fault = rv_infile_take_fault();
+    if (fault > RV_INFILE_SHORT) /* another run may be able to read it */
+        return fault != RV_INFILE_REFUSED;
     RV_FACT(&fact, passes, 0, 1);
     rv_fact_end(&fact, &(rv_error){""});
     return passes;
@@ -214,6 +215,11 @@ void rv_saved_plan_serve(rv_saved_plan *const *place, rv_inputs *inputs)
         inputs->files[i].saved = place;
         inputs->files[i].common_length = (int)length;
     }
+}
+
+bool rv_saved_plan_is_read(const rv_saved_plan *plan)
+{
+    return plan && plan->is_read;
 }
 
 void rv_saved_plan_demand_all(rv_saved_plan *plan)
@@ -276,7 +282,7 @@ rv_status rv_saved_plan_read(rv_saved_plan **out, const char *path, rv_notes *no
     rv_saved_plan *plan = *out = calloc(1, sizeof *plan);
     if (!plan || !(plan->path = strdup(path)))
         return rv_out_of_memory(err);
-    if (access(path, F_OK) != 0 || load(plan, err) == RV_OK)
+    if (access(path, F_OK) != 0 || (plan->is_read = load(plan, err) == RV_OK))
         return RV_OK;
     rv_note(notes, RV_WARNING, "%s This run does without it.", err->text);
     tdestroy(plan->tree, free);

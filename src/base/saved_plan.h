@@ -20,6 +20,9 @@ rv_status rv_saved_plan_write(const rv_saved_plan *plan, const char *path, rv_er
 /* Accepts NULL. */
 void rv_saved_plan_free(rv_saved_plan *plan);
 
+/* Whether it came from a file. Accepts NULL. */
+bool rv_saved_plan_is_read(const rv_saved_plan *plan);
+
 /* Has the facts of these files kept in whatever plan is at `*place` when they are opened. */
 void rv_saved_plan_serve(rv_saved_plan *const *place, rv_inputs *inputs);
 
@@ -47,7 +50,8 @@ typedef struct {
     size_t size, at;
 } rv_fact;
 
-/* A file is known by its size, its modification time and its path within the inputs' folder. */
+/* A file is known by its size, its modification time and its path within the inputs' folder.
+ * `file` may be NULL, if they are all added by the next function. */
 rv_fact rv_fact_about(const char *topic, const rv_input_file *file);
 
 /* Before recalling: the other files and the settings that shape the fact. */
@@ -74,7 +78,8 @@ void rv_fact_array(rv_fact *fact, void *array, size_t *count, size_t first, size
 /* Keeps a new fact. Fails if a recalled one broke its limits, or `has_failed` was set. */
 rv_status rv_fact_end(rv_fact *fact, rv_error *err);
 
-/* What `test` says of the file, or once said. */
+/* What `test` says of the file, or once said. One on a failing disk passes, so that it is not
+ * passed over in silence. */
 bool rv_fact_test(const char *topic, const rv_input_file *file, bool (*test)(const char *path));
 
 #endif

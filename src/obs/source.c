@@ -58,7 +58,7 @@ rv_status rv_source_read(const rv_source *source, int band, rv_span samples, rv_
     rv_infile_fault fault = rv_infile_take_fault();
     if (fault == RV_INFILE_UNREADABLE)
         return lose_block(counting, samples, block, err);
-    if (fault != RV_INFILE_REFUSED || st == RV_IO)
+    if (fault != RV_INFILE_REFUSED)
         return st;
     rv_error cause = *err;
     return rv_fail(err, RV_IO, "%.1900s It has gone or changed since the job began.", cause.text);

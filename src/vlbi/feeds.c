@@ -1,6 +1,7 @@
 #include "vlbi/feeds.h"
 
 #include "base/arith.h"
+#include "base/infile.h"
 #include "formats/formats.h"
 #include "formats/vdif/vdif.h"
 #include "vlbi/bands.h"
@@ -9,7 +10,8 @@
 #include <string.h>
 #include <strings.h>
 
-static rv_status open_source(const rv_vlbi_plan *plan, rv_open_feed *f, rv_error *err)
+static rv_status open_source(const rv_vlbi_plan *plan, rv_open_feed *f, rv_notes *notes,
+                             rv_error *err)
 {
     const rv_source_options *given = &plan->options->source;
     rv_source_options options = *given;
@@ -21,7 +23,25 @@ static rv_status open_source(const rv_vlbi_plan *plan, rv_open_feed *f, rv_error
     for (int i = 0; i < given->n_shifts; i++)
         if (strcasecmp(given->shifts[i].name, f->feed->files.files->code) == 0)
             options.shifts[options.n_shifts++] = given->shifts[i];
-    return rv_source_open(&f->source, &f->feed->files, &options, plan->notes, err);
+    rv_infile_take_fault();
+    rv_status st = rv_source_open(&f->source, &f->feed->files, &options, notes, err);
+    /* Planning could open its files, so this is no reason to leave a station out. */
+    return st != RV_OK && rv_infile_take_fault() == RV_INFILE_REFUSED ? RV_IO : st;
+}
+
+rv_status rv_vlbi_index_feeds(const rv_vlbi_plan *plan, rv_error *err)
+{
+    for (const rv_vlbi_scan *scan = plan->scans; scan < plan->scans + plan->n_scans; scan++) {
+        for (const rv_feed *feed = scan->feeds; feed < scan->feeds + scan->n_feeds; feed++) {
+            rv_open_feed f = {.feed = feed};
+            rv_notes unshown = {0};
+            rv_status st = open_source(plan, &f, &unshown, err);
+            rv_source_close(f.source);
+            if (st == RV_IO) /* all else is reported when its scan comes up */
+                return st;
+        }
+    }
+    return RV_OK;
 }
 
 /* The thread of a channel that is number `order` of `count` that fill a stream, or -1. Threads that
@@ -116,7 +136,7 @@ static rv_status open_feed(const rv_open_scan *s, rv_open_feed *f, bool *is_want
 {
     bool used[RV_MAX_INPUTS] = {0};
     int counts[2] = {0};
-    RV_TRY(open_source(s->plan, f, err));
+    RV_TRY(open_source(s->plan, f, s->plan->notes, err));
     find_threads(s->plan, f, used, counts);
     if (counts[1] > 0) {
         const rv_obs *obs = &f->source->obs;

@@ -33,6 +33,9 @@ typedef struct {
     size_t buffer_bytes;
 } rv_open_scan;
 
+/* Opens and closes every feed, so that the saved plan gets their indexes. */
+rv_status rv_vlbi_index_feeds(const rv_vlbi_plan *plan, rv_error *err);
+
 /* A station that cannot be opened is left out. Close `s` even on failure. */
 rv_status rv_scan_open(rv_open_scan *s, const rv_vlbi_plan *plan, const rv_vlbi_scan *scan,
                        rv_error *err);

@@ -3,10 +3,12 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "base/memory.h"
+#include "base/saved_plan.h"
 #include "base/text.h"
 #include "formats/uvh5/h5.h"
 #include "formats/uvh5/lzf.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,12 +35,17 @@ typedef struct {
     bool is_chunked;
 } table;
 
-static bool is_hdf5(const rv_input_file *file)
+static bool starts_as_hdf5(const char *path)
 {
     static const char signature[] = "\211HDF\r\n\032\n";
     char head[sizeof signature - 1];
-    return rv_infile_read_at(file->path, head, sizeof head, 0, &(rv_error){""}) == RV_OK &&
+    return rv_infile_read_at(path, head, sizeof head, 0, &(rv_error){""}) == RV_OK &&
            memcmp(head, signature, sizeof head) == 0;
+}
+
+static bool is_hdf5(const rv_input_file *file)
+{
+    return rv_fact_test("HDF5", file, starts_as_hdf5);
 }
 
 static bool is_named(const rv_input_file *file, const char *ending)
@@ -48,23 +55,47 @@ static bool is_named(const rv_input_file *file, const char *ending)
            rv_ends_with(file->path, ending);
 }
 
-static table open_table(const char *path)
+/* HDF5 reads by itself, and a failed read may look like a missing attribute. So errno decides
+ * whether `use` is run again. */
+static rv_status with_table(const char *path,
+                            rv_status (*use)(table *t, void *context, rv_error *err), void *context,
+                            rv_error *err)
 {
-    table t = {.path = path};
-    rv_h5_open(&t.h5, path);
-    t.samples = H5Dopen2(t.h5.file, SAMPLES, H5P_DEFAULT);
-    return t;
+    for (int n_tries = 0;;) {
+        errno = 0;
+        table t = {.path = path};
+        rv_h5_open(&t.h5, path);
+        t.samples = H5Dopen2(t.h5.file, SAMPLES, H5P_DEFAULT);
+        rv_status st = use(&t, context, err);
+        int cause = errno;
+        H5Dclose(t.samples);
+        rv_h5_close(&t.h5);
+        if (!rv_infile_try_again(cause, &n_tries)) {
+            RV_TRY(rv_infile_give_up(path, cause, err));
+            return st;
+        }
+    }
+}
+
+static rv_status check_table(table *t, void *unused, rv_error *err)
+{
+    (void)unused;
+    if (t->samples >= 0)
+        return RV_OK;
+    return rv_fail(err, RV_INPUT, "%s: %s", t->path,
+                   t->h5.failed ? "HDF5 cannot open it. It may be cut short: fetch it again."
+                                : "it has no /chan_/data. Name a channel_cont file.");
+}
+
+static bool has_samples(const char *path)
+{
+    return with_table(path, check_table, NULL, &(rv_error){""}) == RV_OK;
 }
 
 bool rv_eda2_claims(const rv_input_file *file)
 {
-    if (is_named(file, ".hdf5") || is_named(file, ".bin"))
-        return true;
-    if (!is_hdf5(file))
-        return false;
-    table t = open_table(file->path);
-    rv_h5_close(&t.h5);
-    return t.samples >= 0;
+    return is_named(file, ".hdf5") || is_named(file, ".bin") ||
+           (is_hdf5(file) && rv_fact_test("EDA2", file, has_samples));
 }
 
 static hid_t new_sample_type(void)
@@ -237,19 +268,23 @@ static rv_status add_runs(rv_eda2_dump *dump, const table *t, rv_error *err)
     return RV_OK;
 }
 
-static rv_status add_table(rv_eda2_dump *dump, table *t, rv_notes *notes, rv_error *err)
+/* A dump, and what it was before the file in hand. */
+typedef struct {
+    rv_eda2_dump *dump, before;
+} addition;
+
+static rv_status add_table(table *t, void *context, rv_error *err)
 {
-    if (t->samples < 0)
-        return rv_fail(err, RV_INPUT, "%s: %s", t->path,
-                       t->h5.failed ? "HDF5 cannot open it. It may be cut short: fetch it again."
-                                    : "it has no /chan_/data. Name a channel_cont file.");
+    addition *a = context;
+    rv_eda2_dump *dump = a->dump;
+    a->before.runs = dump->runs;
+    *dump = a->before;
+    RV_TRY(check_table(t, NULL, err));
     t->stamps = H5Dopen2(t->h5.file, STAMPS, H5P_DEFAULT);
     RV_TRY(read_shape(t, err));
     RV_TRY(read_storage(t, err));
-    if (t->n_rows == 0) {
-        rv_note(notes, RV_WARNING, "%s: holds no samples.", t->path);
+    if (t->n_rows == 0)
         return RV_OK;
-    }
     double stated = attribute(t, "channel_id");
     int channel = stated >= 1 && stated <= LAST_CHANNEL ? (int)stated : 0;
     if (dump->n_files == 0) {
@@ -270,6 +305,51 @@ static rv_status add_table(rv_eda2_dump *dump, table *t, rv_notes *notes, rv_err
     RV_TRY(add_runs(dump, t, err));
     dump->n_files++;
     return RV_OK;
+}
+
+/* Stores or restores what a file added to the dump. */
+static void code_addition(rv_fact *fact, rv_eda2_dump *dump, const rv_eda2_dump *before,
+                          const char *path)
+{
+    const int64_t most = (int64_t)1 << 50;
+    if (RV_FACT_NEAR(fact, dump->n_files, (int64_t)before->n_files, (int64_t)before->n_files,
+                     (int64_t)before->n_files + 1) == before->n_files)
+        return;
+    if (before->n_files == 0) {
+        dump->name = path;
+        RV_FACT(fact, dump->channel, 0, LAST_CHANNEL);
+        RV_FACT(fact, dump->file_antennas, 1, RV_EDA2_MAX_ANTENNAS);
+        RV_FACT(fact, dump->n_pols, 1, 2);
+        rv_fact_real(fact, &dump->start_unix_s);
+    }
+    rv_eda2_run last = {0};
+    rv_fact_array(fact, &dump->runs, &dump->n_runs, before->n_runs, sizeof last);
+    for (size_t i = before->n_runs; i < dump->n_runs; last = dump->runs[i++]) {
+        rv_eda2_run *run = &dump->runs[i];
+        int64_t length = last.samples.end - last.samples.first;
+        run->path = path;
+        RV_FACT(fact, run->tile, 0, RV_EDA2_MAX_ANTENNAS / dump->file_antennas - 1);
+        int64_t first = RV_FACT_NEAR(fact, run->samples.first, last.samples.end, -most, most);
+        RV_FACT_NEAR(fact, run->samples.end, first + length, first + 1, first + (int64_t)MAX_ROWS);
+        RV_FACT_NEAR(fact, run->first_row, last.first_row + length, 0, (int64_t)MAX_ROWS);
+        RV_FACT_NEAR(fact, run->offset, last.offset, -1, INT64_MAX / 4 * 3);
+    }
+}
+
+/* Its times count from those of the `first` file that had samples. */
+static rv_status add_hdf5(rv_eda2_dump *dump, const rv_input_file *file, const rv_input_file *first,
+                          rv_notes *notes, rv_error *err)
+{
+    addition a = {dump, *dump};
+    rv_fact fact = rv_fact_about("EDA2 runs", file);
+    rv_fact_of_file(&fact, first);
+    rv_fact_given(&fact, dump->n_files == 0);
+    if (!rv_fact_recall(&fact))
+        RV_TRY(with_table(file->path, add_table, &a, err));
+    code_addition(&fact, dump, &a.before, file->path);
+    if (dump->n_files == a.before.n_files)
+        rv_note(notes, RV_WARNING, "%s: holds no samples.", file->path);
+    return rv_fact_end(&fact, err);
 }
 
 /* Whether the names are channel_cont_DAY_SECOND_PART of one dump, and of successive parts. */
@@ -353,7 +433,7 @@ static rv_status put_in_order(rv_eda2_dump *dump, rv_error *err)
 rv_status rv_eda2_index(rv_eda2_dump *dump, const rv_inputs *inputs, rv_notes *notes, rv_error *err)
 {
     *dump = (rv_eda2_dump){.name = inputs->files[0].path, .is_bare = true, .start_unix_s = NAN};
-    rv_input_file *end = inputs->files + inputs->n_files;
+    rv_input_file *first = inputs->files, *end = inputs->files + inputs->n_files;
     for (rv_input_file *file = inputs->files; file < end; file++) {
         file->passed_over = !file->named && !rv_eda2_claims(file);
         dump->is_bare &= file->passed_over || !is_hdf5(file);
@@ -370,15 +450,36 @@ rv_status rv_eda2_index(rv_eda2_dump *dump, const rv_inputs *inputs, rv_notes *n
         if (!is_hdf5(file))
             return rv_fail(err, RV_INPUT, "%s: not an HDF5 file like the others. Leave it out.",
                            file->path);
-        table t = open_table(file->path);
-        rv_status st = add_table(dump, &t, notes, err);
-        rv_h5_close(&t.h5);
-        RV_TRY(st);
+        first = dump->n_files ? first : file;
+        RV_TRY(add_hdf5(dump, file, first, notes, err));
     }
     if (dump->n_runs == 0)
         return rv_fail(err, RV_INPUT, "%s: no samples here. Name the channel_cont files.",
                        dump->name);
     return dump->is_bare ? join_bare(dump, notes, err) : put_in_order(dump, err);
+}
+
+typedef struct {
+    int64_t first_row, n_rows, n_columns;
+    uint8_t *rows;
+} request;
+
+static rv_status read_request(table *t, void *context, rv_error *err)
+{
+    const request *r = context;
+    if (t->samples < 0)
+        return rv_fail(err, RV_IO,
+                       "%s: HDF5 can no longer open it, so it has shrunk or gone. Run again once "
+                       "nothing else is changing it.",
+                       t->path);
+    hid_t type = new_sample_type();
+    bool done = read_rows(t->samples, type, r->first_row, r->n_rows, r->n_columns, r->rows);
+    H5Tclose(type);
+    return done ? RV_OK
+                : rv_fail(err, RV_INPUT,
+                          "%s: %s is damaged, or compressed in a way that HDF5 cannot undo here. "
+                          "Fetch it again, or copy it with h5repack -f NONE.",
+                          t->path, SAMPLES);
 }
 
 rv_status rv_eda2_read(const rv_eda2_dump *dump, const rv_eda2_run *run, rv_span samples,
@@ -389,16 +490,6 @@ rv_status rv_eda2_read(const rv_eda2_dump *dump, const rv_eda2_run *run, rv_span
     if (run->offset >= 0)
         return rv_infile_read_at(run->path, rows, (size_t)(n_rows * row_bytes),
                                  run->offset + skipped * row_bytes, err);
-    table t = open_table(run->path);
-    hid_t type = new_sample_type();
-    bool done = read_rows(t.samples, type, run->first_row + skipped, n_rows,
-                          row_bytes / RV_EDA2_SAMPLE_BYTES, rows);
-    H5Tclose(type);
-    H5Dclose(t.samples);
-    rv_h5_close(&t.h5);
-    return done ? RV_OK
-                : rv_fail(err, RV_INPUT,
-                          "%s: %s is damaged, or compressed in a way that HDF5 cannot undo here. "
-                          "Fetch it again, or copy it with h5repack -f NONE.",
-                          run->path, SAMPLES);
+    request r = {run->first_row + skipped, n_rows, row_bytes / RV_EDA2_SAMPLE_BYTES, rows};
+    return with_table(run->path, read_request, &r, err);
 }

@@ -1,20 +1,25 @@
 #include "formats/mwa/catalogue.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "formats/mwa/mwa.h"
+#include "formats/mwa/tar.h"
 
-#include <archive.h>
-#include <archive_entry.h>
+#include <errno.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-enum { TAR_BLOCK = 512 };
+/* The tar that others of its size are presumed to be like. */
+typedef struct {
+    bool is_wanted;
+    int64_t size;
+    rv_tar_listing listing;
+} usual_tar;
 
 /* Reads up to `max_digits` digits and then `ending`, and steps over both. */
 static bool take_number(const char **text, size_t max_digits, const char *ending, int64_t *value)
@@ -59,10 +64,19 @@ static rv_status refuse_raw_capture(const char *path, rv_error *err)
                    path);
 }
 
-/* `present` of the `size` bytes of a .dat file lie at `offset` in `path`. */
-static rv_status add_second(rv_vcs_catalogue *catalogue, rv_mwa_name name, const char *path,
-                            int64_t offset, int64_t size, int64_t present, rv_error *err)
+static int count_steps(const rv_tar_member *member, const rv_input_file *file)
 {
+    return (int)(rv_clamp(file->size - member->offset, 0, RV_MIN(member->size, RV_VCS_FILE_BYTES)) /
+                 RV_VCS_STEP_BYTES);
+}
+
+/* A .dat file is its own only member. */
+static rv_status add_second(rv_vcs_catalogue *catalogue, const rv_tar_member *member,
+                            const rv_input_file *file, bool is_presumed, rv_error *err)
+{
+    const char *path = file->path;
+    rv_mwa_name name = member->name;
+    int64_t size = member->size;
     if (size == RV_VCS_RAW_CAPTURE_BYTES)
         return refuse_raw_capture(path, err);
     if (size > RV_VCS_FILE_BYTES)
@@ -78,77 +92,84 @@ static rv_status add_second(rv_vcs_catalogue *catalogue, rv_mwa_name name, const
     if (!rv_grow(&catalogue->seconds, catalogue->n_seconds, sizeof *catalogue->seconds))
         return rv_out_of_memory(err);
     catalogue->obsid = name.obsid;
-    catalogue->seconds[catalogue->n_seconds++] =
-        (rv_vcs_second){name.gps_s, name.channel, (int)(present / RV_VCS_STEP_BYTES), path, offset};
+    catalogue->seconds[catalogue->n_seconds++] = (rv_vcs_second){name.gps_s,
+                                                                 name.channel,
+                                                                 count_steps(member, file),
+                                                                 path,
+                                                                 is_presumed ? -1 : member->offset,
+                                                                 file};
     return RV_OK;
 }
 
-static rv_status add_members(rv_vcs_catalogue *catalogue, struct archive *tar,
+static rv_status add_members(rv_vcs_catalogue *catalogue, const rv_tar_listing *listing,
                              const rv_input_file *file, rv_notes *notes, rv_error *err)
 {
-    size_t before = catalogue->n_seconds;
-    struct archive_entry *member;
-    int result;
-    while ((result = archive_read_next_header(tar, &member)) == ARCHIVE_OK ||
-           result == ARCHIVE_WARN) {
-        const char *member_path = archive_entry_pathname(member);
-        rv_mwa_name name = rv_mwa_parse_name(member_path ? member_path : "");
-        if (name.kind != RV_MWA_DAT || archive_entry_filetype(member) != AE_IFREG)
-            continue;
-        if (archive_entry_sparse_count(member) > 0)
-            return rv_fail(err, RV_INPUT,
-                           "%s: its members are stored sparse, so they cannot be read in place. "
-                           "Unpack it with tar.",
-                           file->path);
-        int64_t offset = archive_filter_bytes(tar, 0), size = archive_entry_size(member);
-        RV_TRY(add_second(catalogue, name, file->path, offset, size,
-                          rv_clamp(file->size - offset, 0, RV_MAX(size, 0)), err));
-    }
-    if (catalogue->n_seconds == before)
-        return rv_fail(err, RV_INPUT,
-                       "%s: not an uncompressed tar of OBSID_GPS_chNNN.dat files. Fetch it again, "
-                       "unpack it, or leave it out.",
-                       file->path);
-    /* libarchive does not miss the blocks of zeros that end a whole tar. */
-    if (result != ARCHIVE_EOF || archive_read_header_position(tar) >= file->size) {
+    for (size_t i = 0; i < listing->n_members; i++)
+        RV_TRY(add_second(catalogue, &listing->members[i], file, false, err));
+    if (listing->is_cut) {
         catalogue->cut_archive = file->path;
         rv_note(notes, RV_WARNING, "%s: cut short or damaged after %zu channels; the rest is lost.",
-                file->path, catalogue->n_seconds - before);
+                file->path, listing->n_members);
     }
     return RV_OK;
 }
 
-static rv_status add_tar(rv_vcs_catalogue *catalogue, const rv_input_file *file, rv_notes *notes,
-                         rv_error *err)
+static rv_status presume_members(rv_vcs_catalogue *catalogue, const rv_tar_listing *usual,
+                                 const rv_input_file *file, rv_mwa_name name, rv_error *err)
 {
-    int fd;
-    RV_TRY(rv_infile_open(file->path, &fd, NULL, err));
-    struct archive *tar = archive_read_new();
-    rv_status st = tar ? RV_OK : rv_out_of_memory(err);
-    if (tar) {
-        archive_read_support_format_tar(tar);
-        archive_read_open_fd(tar, fd, TAR_BLOCK); /* a failure shows at the first header */
-        st = add_members(catalogue, tar, file, notes, err);
+    catalogue->n_usual_members = usual->n_members;
+    for (size_t i = 0; i < usual->n_members; i++) {
+        rv_tar_member member = usual->members[i];
+        name.channel = member.name.channel;
+        member.name = name;
+        RV_TRY(add_second(catalogue, &member, file, true, err));
     }
-    archive_read_free(tar);
-    close(fd);
+    return RV_OK;
+}
+
+static bool suits_its_name(const rv_tar_listing *listing, rv_mwa_name name)
+{
+    bool suits = !listing->is_cut;
+    for (const rv_tar_member *m = listing->members; m < listing->members + listing->n_members; m++)
+        suits &= m->name.obsid == name.obsid && m->name.gps_s == name.gps_s;
+    return suits;
+}
+
+static rv_status add_tar(rv_vcs_catalogue *catalogue, const rv_input_file *file, usual_tar *usual,
+                         rv_notes *notes, rv_error *err)
+{
+    rv_mwa_name name = rv_mwa_parse_name(file->path);
+    rv_tar_listing listing = {0};
+    rv_fact fact = rv_fact_about("tar members", file);
+    bool is_known = rv_fact_recall(&fact);
+    if (!is_known && file->size == usual->size)
+        return presume_members(catalogue, &usual->listing, file, name, err);
+    rv_status st = is_known ? RV_OK : rv_tar_list(&listing, file, err);
+    if (st == RV_OK)
+        st = rv_tar_code(&fact, &listing, err);
+    if (st == RV_OK)
+        st = add_members(catalogue, &listing, file, notes, err);
+    if (st == RV_OK && usual->is_wanted && suits_its_name(&listing, name))
+        *usual = (usual_tar){false, file->size, listing};
+    else
+        free(listing.members);
     return st;
 }
 
-static rv_status add_file(rv_vcs_catalogue *catalogue, rv_input_file *file, rv_notes *notes,
-                          rv_error *err)
+static rv_status add_file(rv_vcs_catalogue *catalogue, rv_input_file *file, usual_tar *usual,
+                          rv_notes *notes, rv_error *err)
 {
     rv_mwa_name name = rv_mwa_parse_name(file->path);
     catalogue->n_files += name.kind == RV_MWA_DAT || name.kind == RV_MWA_TAR;
     switch (name.kind) {
     case RV_MWA_DAT:
-        if (access(file->path, R_OK) != 0)
+        if (access(file->path, R_OK) != 0 && errno == EACCES)
             return rv_fail(err, RV_INPUT, "%s: cannot read: %m. Check its permissions.",
                            file->path);
-        return add_second(catalogue, name, file->path, 0, file->size, file->size, err);
+        return add_second(catalogue, &(rv_tar_member){name, 0, file->size}, file, false, err);
     case RV_MWA_TAR:
         if (file->size > 0)
-            return add_tar(catalogue, file, notes, err);
+            return add_tar(catalogue, file, usual, notes, err);
         catalogue->cut_archive = file->path;
         rv_note(notes, RV_WARNING, "%s: the file is empty.", file->path);
         return RV_OK;
@@ -209,8 +230,12 @@ rv_status rv_vcs_catalogue_read(rv_vcs_catalogue *catalogue, const rv_inputs *in
                                 rv_notes *notes, rv_error *err)
 {
     *catalogue = (rv_vcs_catalogue){0};
-    for (size_t i = 0; i < inputs->n_files; i++)
-        RV_TRY(add_file(catalogue, &inputs->files[i], notes, err));
+    usual_tar usual = {.is_wanted = rv_may_presume(inputs)};
+    rv_status st = RV_OK;
+    for (size_t i = 0; st == RV_OK && i < inputs->n_files; i++)
+        st = add_file(catalogue, &inputs->files[i], &usual, notes, err);
+    free(usual.listing.members);
+    RV_TRY(st);
     if (catalogue->n_seconds > 0) {
         qsort(catalogue->seconds, catalogue->n_seconds, sizeof *catalogue->seconds,
               longest_copy_first);
@@ -219,8 +244,35 @@ rv_status rv_vcs_catalogue_read(rv_vcs_catalogue *catalogue, const rv_inputs *in
     return RV_OK;
 }
 
-const rv_vcs_second *rv_vcs_find(const rv_vcs_catalogue *catalogue, int64_t gps_s, int channel)
+rv_vcs_second *rv_vcs_find(const rv_vcs_catalogue *catalogue, int64_t gps_s, int channel)
 {
     rv_vcs_second key = {.gps_s = gps_s, .channel = channel};
     return bsearch(&key, catalogue->seconds, catalogue->n_seconds, sizeof key, by_time_and_channel);
+}
+
+rv_status rv_vcs_confirm(const rv_vcs_catalogue *catalogue, const rv_vcs_second *second,
+                         rv_error *err)
+{
+    rv_tar_listing listing = {0};
+    rv_status st = rv_tar_list(&listing, second->tar, err);
+    bool is_usual = st == RV_OK && listing.n_members == catalogue->n_usual_members &&
+                    suits_its_name(&listing, rv_mwa_parse_name(second->path));
+    for (size_t i = 0; is_usual && i < listing.n_members; i++) {
+        const rv_tar_member *member = &listing.members[i];
+        rv_vcs_second *held = rv_vcs_find(catalogue, second->gps_s, member->name.channel);
+        int n_steps = count_steps(member, second->tar);
+        is_usual = held &&
+                   (held->tar == second->tar ? held->n_steps == n_steps : held->n_steps >= n_steps);
+        int64_t unknown = -1;
+        if (is_usual && held->tar == second->tar)
+            atomic_compare_exchange_strong(&held->offset, &unknown, member->offset);
+    }
+    free(listing.members);
+    RV_TRY(st);
+    if (is_usual && second->offset >= 0)
+        return RV_OK;
+    return rv_fail(err, RV_INPUT,
+                   "%s: it does not hold what its name and size suggest. Run the job once with "
+                   "--dry-run --save-plan, which looks into every file.",
+                   second->path);
 }

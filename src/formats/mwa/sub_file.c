@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "base/text.h"
+#include "formats/mwa/catalogue.h"
 #include "formats/mwa/mwa.h"
 
 #include <inttypes.h>
@@ -69,11 +70,10 @@ static rv_status take_integer(const header *h, const char *key, int64_t low, int
 
 static rv_status take_keys(rv_sub_file *file, const header *h, rv_error *err)
 {
-    const int64_t last_gps_s = 9999999999;
     int64_t channel = -1, n_rows = -1, block_samples = -1, version = 1, populated = 1, fixed = 0;
     file->obsid = file->gps_s = -1;
-    RV_TRY(take_integer(h, "SUBOBS_ID", 0, last_gps_s, &file->gps_s, err));
-    RV_TRY(take_integer(h, "OBS_ID", 0, last_gps_s, &file->obsid, err));
+    RV_TRY(take_integer(h, "SUBOBS_ID", 0, RV_MWA_LAST_GPS_S, &file->gps_s, err));
+    RV_TRY(take_integer(h, "OBS_ID", 0, RV_MWA_LAST_GPS_S, &file->obsid, err));
     RV_TRY(take_integer(h, "MWAX_SUB_VER", 1, NEWEST_VERSION, &version, err));
     RV_TRY(take_integer(h, "POPULATED", 0, 1, &populated, err));
     RV_TRY(take_integer(h, "COARSE_CHANNEL", 0, RV_MWA_CHANNELS - 1, &channel, err));
@@ -246,4 +246,36 @@ rv_status rv_sub_rows_read(const rv_sub_file *file, rv_sub_row *rows, rv_error *
         st = read_row(file, fd, i, &rows[i], err);
     close(fd);
     return st;
+}
+
+rv_status rv_sub_code_file(rv_fact *fact, rv_sub_file *file, rv_error *err)
+{
+    bool is_oversampled = file->rate == RV_SUB_OVERSAMPLED_RATE;
+    file->rate = RV_FACT(fact, is_oversampled, 0, 1) ? RV_SUB_OVERSAMPLED_RATE : RV_SUB_RATE;
+    RV_FACT(fact, file->obsid, 0, RV_MWA_LAST_GPS_S);
+    RV_FACT_NEAR(fact, file->gps_s, file->obsid, 0, RV_MWA_LAST_GPS_S);
+    RV_FACT(fact, file->channel, 0, RV_MWA_CHANNELS - 1);
+    fact->has_failed |= RV_FACT(fact, file->n_rows, 2, RV_MAX_INPUTS) % 2;
+    RV_FACT(fact, file->version, 1, NEWEST_VERSION);
+    rv_fact_text(fact, file->writer, sizeof file->writer);
+    rv_fact_text(fact, file->mode, sizeof file->mode);
+    RV_FACT(fact, file->is_unfinished, 0, 1);
+    RV_FACT(fact, file->has_bad_index, 0, 1);
+    RV_FACT_NEAR(fact, file->n_blocks, RV_SUB_BLOCKS, 0, RV_SUB_BLOCKS);
+    RV_FACT(fact, file->delays_at, 0, RV_SUB_HEADER_BYTES);
+    RV_FACT(fact, file->map_at, 0, INT32_MAX);
+    RV_FACT_NEAR(fact, file->margins_at, file->map_at, 0, INT32_MAX);
+    return rv_fact_end(fact, err);
+}
+
+rv_status rv_sub_code_rows(rv_fact *fact, const rv_sub_file *file, rv_sub_row *rows, rv_error *err)
+{
+    for (rv_sub_row *row = rows; row < rows + file->n_rows; row++) {
+        RV_FACT(fact, row->shift, -RV_SUB_PACKET, RV_SUB_PACKET);
+        RV_FACT(fact, row->id, 0, UINT16_MAX);
+        RV_FACT(fact, row->lost_within, 0, 1);
+        RV_FACT(fact, row->lost_before, 0, 1);
+        RV_FACT(fact, row->lost_after, 0, 1);
+    }
+    return rv_fact_end(fact, err);
 }

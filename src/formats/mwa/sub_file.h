@@ -4,6 +4,7 @@
 #ifndef RV_FORMATS_MWA_SUB_FILE_H
 #define RV_FORMATS_MWA_SUB_FILE_H
 
+#include "base/saved_plan.h"
 #include "formats/mwa/metafits.h"
 
 enum {
@@ -74,6 +75,10 @@ rv_status rv_sub_file_read(rv_sub_file *file, const char *path, rv_error *err);
 
 /* Fills `n_rows` rows, for a file that has voltages. */
 rv_status rv_sub_rows_read(const rv_sub_file *file, rv_sub_row *rows, rv_error *err);
+
+/* These store or restore what the last two find, and end the fact. */
+rv_status rv_sub_code_file(rv_fact *fact, rv_sub_file *file, rv_error *err);
+rv_status rv_sub_code_rows(rv_fact *fact, const rv_sub_file *file, rv_sub_row *rows, rv_error *err);
 
 /* Reads one row of the packet map from the open file, which has one. */
 rv_status rv_sub_map_read(const rv_sub_file *file, int fd, int row,

@@ -1,4 +1,5 @@
-/* Opens a recording in MWAX .sub files. Only headers are read, and the first file's tables. */
+/* Opens a recording in MWAX .sub files. Only headers are read, and the first file's tables. Where
+ * rv_may_presume(), most headers too are left until their files' samples are wanted. */
 #include "formats/mwa/sub.h"
 
 #include "base/arith.h"
@@ -50,21 +51,67 @@ static rv_status check_rows(const rv_mwa_array *array, const rv_sub_file *file,
     return RV_OK;
 }
 
-rv_status rv_sub_rows(const rv_sub_recording *rec, rv_sub_entry *entry, const rv_sub_row **rows,
-                      rv_error *err)
+static void warn_of_faults(const rv_sub_recording *rec, const rv_sub_file *file)
 {
-    if ((*rows = atomic_load(&entry->rows)))
+    if (!file->is_unfinished && !file->has_bad_index)
+        return;
+    rv_error warning;
+    rv_error_set(&warning, "%s: %s", file->path,
+                 file->is_unfinished
+                     ? "the recorder did not finish it, so none of it is used."
+                     : "its header misplaces the packet map or the margins, so they are not used.");
+    rv_source_warn(&rec->base, warning.text);
+}
+
+static bool is_same_data(const rv_sub_file *a, const rv_sub_file *b)
+{
+    return a->obsid == b->obsid && by_time_and_channel(a, b) == 0 && a->n_rows == b->n_rows &&
+           a->rate == b->rate;
+}
+
+/* `fact` is about the rows, and may be of no plan. */
+static rv_status read_tables(const rv_sub_recording *rec, const rv_sub_entry *entry, rv_fact *fact,
+                             rv_sub_tables *tables, rv_error *err)
+{
+    rv_sub_file *file = &tables->file;
+    *file = entry->file;
+    if (entry->is_presumed)
+        RV_TRY(rv_sub_file_read(file, file->path, err));
+    if (!is_same_data(file, &entry->file))
+        return rv_fail(err, RV_INPUT,
+                       "%s: its header does not say what its name and size suggest. Run the job "
+                       "once with --dry-run --save-plan, which looks into every file.",
+                       file->path);
+    if (file->n_blocks == 0)
         return RV_OK;
-    rv_sub_row *made = calloc((size_t)entry->file.n_rows, sizeof *made), *none = NULL;
+    if (!rv_fact_recall(fact))
+        RV_TRY(rv_sub_rows_read(file, tables->rows, err));
+    RV_TRY(rv_sub_code_rows(fact, file, tables->rows, err));
+    return check_rows(&rec->array, file, tables->rows, err);
+}
+
+static rv_status load_tables(const rv_sub_recording *rec, rv_sub_entry *entry, rv_fact fact,
+                             rv_error *err)
+{
+    rv_sub_tables *made = calloc(1, sizeof *made + (size_t)entry->file.n_rows * sizeof *made->rows),
+                  *none = NULL;
     if (!made)
         return rv_out_of_memory(err);
-    rv_status st = rv_sub_rows_read(&entry->file, made, err);
-    if (st == RV_OK)
-        st = check_rows(&rec->array, &entry->file, made, err);
-    if (st != RV_OK || !atomic_compare_exchange_strong(&entry->rows, &none, made))
+    rv_status st = read_tables(rec, entry, &fact, made, err);
+    if (st != RV_OK || !atomic_compare_exchange_strong(&entry->tables, &none, made))
         free(made);
-    *rows = atomic_load(&entry->rows);
+    else if (entry->is_presumed)
+        warn_of_faults(rec, &made->file);
     return st;
+}
+
+rv_status rv_sub_load(const rv_sub_recording *rec, rv_sub_entry *entry,
+                      const rv_sub_tables **tables, rv_error *err)
+{
+    if (!entry->tables)
+        RV_TRY(load_tables(rec, entry, (rv_fact){0}, err));
+    *tables = entry->tables;
+    return RV_OK;
 }
 
 static rv_status sub_select(rv_source *source, const bool *used, rv_error *err)
@@ -92,7 +139,7 @@ static void sub_close(rv_source *source)
 {
     rv_sub_recording *rec = (rv_sub_recording *)source;
     for (size_t i = 0; i < rec->n_entries; i++)
-        free(atomic_load(&rec->entries[i].rows));
+        free(atomic_load(&rec->entries[i].tables));
     free(rec->entries);
     rv_mwa_array_free(&rec->array);
     free(rec);
@@ -103,44 +150,76 @@ static bool sub_claims(const rv_input_file *file)
 {
     return rv_ends_with(file->path, ".sub") &&
            (file->named || rv_mwa_parse_name(file->path).kind == RV_MWA_SUB ||
-            rv_sub_has_header(file->path));
+            rv_fact_test("MWAX", file, rv_sub_has_header));
 }
 
-static rv_status add_file(rv_sub_recording *rec, const rv_input_file *input, rv_notes *notes,
-                          rv_error *err)
+/* Reads or recalls the header. If it is not known, it may instead be presumed to be `like` another.
+ */
+static rv_status find_header(const rv_sub_recording *rec, rv_sub_entry *entry,
+                             const rv_sub_file *like, rv_error *err)
 {
-    rv_mwa_name name = rv_mwa_parse_name(input->path);
-    rv_sub_file file = {input->path, name.obsid, name.gps_s, .channel = name.channel};
+    rv_sub_file *file = &entry->file;
+    rv_fact fact = rv_fact_about("MWAX header", entry->input);
+    entry->is_presumed = !rv_fact_recall(&fact) && like;
+    if (entry->is_presumed) {
+        *file = (rv_sub_file){file->path,
+                              file->obsid,
+                              file->gps_s,
+                              file->channel,
+                              like->n_rows,
+                              like->rate,
+                              .n_blocks = like->n_blocks};
+        return RV_OK;
+    }
+    if (!fact.is_recalled)
+        RV_TRY(rv_sub_file_read(file, file->path, err));
+    RV_TRY(rv_sub_code_file(&fact, file, err));
+    warn_of_faults(rec, file);
+    return RV_OK;
+}
+
+/* The first file with voltages whose name tells the truth. */
+typedef struct {
+    bool is_wanted;
+    int64_t size;
+    rv_sub_file file;
+} usual_file;
+
+static rv_status add_file(rv_sub_recording *rec, const rv_input_file *input, rv_mwa_name name,
+                          usual_file *usual, rv_error *err)
+{
+    if (!rv_grow(&rec->entries, rec->n_entries, sizeof *rec->entries))
+        return rv_out_of_memory(err);
+    rv_sub_entry *entry = &rec->entries[rec->n_entries++];
+    const rv_sub_file *file = &entry->file;
+    bool is_named = name.kind == RV_MWA_SUB;
+    *entry = (rv_sub_entry){{input->path, name.obsid, name.gps_s, .channel = name.channel},
+                            .input = input};
     if (input->size >= RV_SUB_HEADER_BYTES)
-        RV_TRY(rv_sub_file_read(&file, input->path, err));
-    else if (name.kind != RV_MWA_SUB)
+        RV_TRY(find_header(rec, entry, is_named && input->size == usual->size ? &usual->file : NULL,
+                           err));
+    else if (!is_named)
         return rv_fail(
             err, RV_INPUT,
             "%s: too short for the header of an MWAX .sub file. Fetch it again, or leave "
             "it out.",
             input->path);
-    if (file.is_unfinished)
-        rv_note(notes, RV_WARNING, "%s: the recorder did not finish it, so none of it is used.",
-                file.path);
-    if (file.has_bad_index)
-        rv_note(notes, RV_WARNING,
-                "%s: its header misplaces the packet map or the margins, so they are not used.",
-                file.path);
-    if (!rv_grow(&rec->entries, rec->n_entries, sizeof *rec->entries))
-        return rv_out_of_memory(err);
-    rec->entries[rec->n_entries].file = file;
-    atomic_init(&rec->entries[rec->n_entries++].rows, NULL);
+    if (usual->is_wanted && is_named && file->n_blocks > 0 && file->obsid == name.obsid &&
+        file->gps_s == name.gps_s && file->channel == name.channel)
+        *usual = (usual_file){false, input->size, *file};
     return RV_OK;
 }
 
 static rv_status add_files(rv_sub_recording *rec, const rv_inputs *inputs, const char **metafits,
-                           rv_notes *notes, rv_error *err)
+                           rv_error *err)
 {
+    usual_file usual = {.is_wanted = rv_may_presume(inputs)};
     for (rv_input_file *file = inputs->files; file < inputs->files + inputs->n_files; file++) {
-        if (rv_mwa_parse_name(file->path).kind != RV_MWA_METAFITS) {
-            file->passed_over = !file->named && !sub_claims(file);
+        rv_mwa_name name = rv_mwa_parse_name(file->path);
+        if (name.kind != RV_MWA_METAFITS) {
+            file->passed_over = !file->named && name.kind != RV_MWA_SUB && !sub_claims(file);
             if (!file->passed_over)
-                RV_TRY(add_file(rec, file, notes, err));
+                RV_TRY(add_file(rec, file, name, &usual, err));
         } else if (file->named && *metafits) {
             return rv_fail(err, RV_USAGE, "%s and %s: more than one metafits. Give only one.",
                            *metafits, file->path);
@@ -152,14 +231,34 @@ static rv_status add_files(rv_sub_recording *rec, const rv_inputs *inputs, const
     return RV_OK;
 }
 
-static void sort_files(rv_sub_recording *rec, rv_notes *notes)
+/* Nothing may be presumed of copies, nor of the first file that has voltages. */
+static rv_status sort_files(rv_sub_recording *rec, rv_error *err)
+{
+    rv_sub_entry *entries = rec->entries;
+    for (bool has_changed = true; has_changed;) {
+        qsort(entries, rec->n_entries, sizeof *entries, longest_copy_first);
+        bool has_model = has_changed = false;
+        for (size_t i = 0; i < rec->n_entries; i++) {
+            bool has_copy =
+                (i > 0 && by_time_and_channel(&entries[i], &entries[i - 1]) == 0) ||
+                (i + 1 < rec->n_entries && by_time_and_channel(&entries[i], &entries[i + 1]) == 0);
+            if (entries[i].is_presumed && (has_copy || !has_model)) {
+                RV_TRY(find_header(rec, &entries[i], NULL, err));
+                has_changed = true;
+            }
+            has_model |= entries[i].file.n_blocks > 0;
+        }
+    }
+    return RV_OK;
+}
+
+static void drop_copies(rv_sub_recording *rec, rv_notes *notes)
 {
     rv_sub_entry *entries = rec->entries;
     size_t n_kept = 1;
-    qsort(entries, rec->n_entries, sizeof *entries, longest_copy_first);
     for (size_t i = 1; i < rec->n_entries; i++) {
         if (by_time_and_channel(&entries[i], &entries[n_kept - 1]) != 0)
-            entries[n_kept++].file = entries[i].file;
+            entries[n_kept++] = entries[i];
         else if (i == n_kept)
             rv_note(notes, RV_WARNING,
                     "%s and %s hold the same 8 s of channel %d. Of any such copies, only the "
@@ -253,7 +352,8 @@ static rv_status describe_observation(rv_sub_recording *rec, const rv_sub_row *r
 static rv_status open_files(rv_sub_recording *rec, const char *metafits, rv_notes *notes,
                             rv_error *err)
 {
-    sort_files(rec, notes);
+    RV_TRY(sort_files(rec, err));
+    drop_copies(rec, notes);
     rv_sub_entry *model = rec->entries, *end = model + rec->n_entries;
     while (model < end && model->file.n_blocks == 0)
         model++;
@@ -265,14 +365,13 @@ static rv_status open_files(rv_sub_recording *rec, const char *metafits, rv_note
     rec->model = &model->file;
     rec->base.name = model->file.path;
 
-    const rv_sub_row *rows;
     RV_TRY(rv_mwa_array_load(&rec->array, metafits, rec->base.name, model->file.obsid, err));
     RV_TRY(check_files(rec, notes, err));
-    RV_TRY(rv_sub_rows(rec, model, &rows, err));
+    RV_TRY(load_tables(rec, model, rv_fact_about("MWAX rows", model->input), err));
     if (!model->file.map_at)
         rv_note(notes, RV_NOTE, "%s has no packet map, so lost packets count as samples of zero.",
                 rec->base.name);
-    return describe_observation(rec, rows, err);
+    return describe_observation(rec, model->tables->rows, err);
 }
 
 static rv_status sub_open(rv_source **out, const rv_inputs *inputs,
@@ -294,7 +393,7 @@ static rv_status sub_open(rv_source **out, const rv_inputs *inputs,
                        rec->base.name);
 
     const char *metafits = NULL;
-    RV_TRY(add_files(rec, inputs, &metafits, notes, err));
+    RV_TRY(add_files(rec, inputs, &metafits, err));
     if (rec->n_entries == 0)
         return rv_fail(err, RV_INPUT,
                        "%s: no MWAX voltages here. Name the OBSID_GPS_CHANNEL.sub files.",

@@ -105,11 +105,13 @@ static rv_status add_windows(const reader *r, int64_t index, window *windows, in
     rv_sub_entry *entry = rv_sub_find(r->rec, index, r->channel);
     if (!entry || entry->file.n_blocks == 0)
         return RV_OK;
-    const rv_sub_file *file = &entry->file;
-    const rv_sub_row *rows;
-    RV_TRY(rv_sub_rows(r->rec, entry, &rows, err));
+    const rv_sub_tables *tables;
+    RV_TRY(rv_sub_load(r->rec, entry, &tables, err));
+    const rv_sub_file *file = &tables->file;
+    if (file->n_blocks == 0)
+        return RV_OK;
 
-    const rv_sub_row *row = &rows[r->row];
+    const rv_sub_row *row = &tables->rows[r->row];
     int64_t start = index * rv_sub_samples(file), end = start + rv_sub_samples(file);
     int64_t first = r->block->shifts ? start + row->shift : start;
     rv_span voltages = {first, first + file->n_blocks * rv_sub_block_samples(file)};
@@ -132,8 +134,8 @@ static rv_loss_cause cause_of(const reader *r, int64_t index, int64_t sample)
     const rv_sub_entry *entry = rv_sub_find(r->rec, index, r->channel);
     if (entry) {
         int64_t offset = sample - index * rv_sub_samples(r->rec->model);
-        bool cut = entry->file.n_blocks == 0 ||
-                   (entry->file.n_blocks < RV_SUB_BLOCKS && offset >= RV_SUB_PACKET);
+        int n_blocks = rv_sub_file_of(entry)->n_blocks;
+        bool cut = n_blocks == 0 || (n_blocks < RV_SUB_BLOCKS && offset >= RV_SUB_PACKET);
         if (cut)
             return RV_LOST_SHORT_FILE;
         /* It was shifted out of a file without margins, towards one that is not there. */
@@ -142,7 +144,8 @@ static rv_loss_cause cause_of(const reader *r, int64_t index, int64_t sample)
         entry = rv_sub_find(r->rec, index, r->channel);
     }
     if (entry)
-        return entry->file.n_blocks < RV_SUB_BLOCKS ? RV_LOST_SHORT_FILE : RV_LOST_MISSING_PACKET;
+        return rv_sub_file_of(entry)->n_blocks < RV_SUB_BLOCKS ? RV_LOST_SHORT_FILE
+                                                               : RV_LOST_MISSING_PACKET;
     for (const rv_span *span = obs->spans; span < obs->spans + obs->n_spans; span++)
         if (sample >= span->first && sample < span->end)
             return RV_LOST_ABSENT_FILE;

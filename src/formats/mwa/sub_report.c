@@ -54,12 +54,12 @@ static rv_status survey_tile(const rv_sub_recording *rec, const rv_sub_file *fil
 static rv_status survey_file(const rv_sub_recording *rec, rv_sub_entry *entry, survey *s,
                              rv_gap_list *gaps, rv_error *err)
 {
-    const rv_sub_file *file = &entry->file;
-    const rv_sub_row *rows;
+    const rv_sub_tables *tables;
     int fd;
-    RV_TRY(rv_sub_rows(rec, entry, &rows, err));
+    RV_TRY(rv_sub_load(rec, entry, &tables, err));
+    const rv_sub_file *file = &tables->file;
     for (int i = 0; i < file->n_rows; i++)
-        s->largest_shift = RV_MAX(s->largest_shift, abs(rows[i].shift));
+        s->largest_shift = RV_MAX(s->largest_shift, abs(tables->rows[i].shift));
     RV_TRY(rv_infile_open(file->path, &fd, NULL, err));
     rv_status st = RV_OK;
     for (int tile = 0; st == RV_OK && file->map_at && tile < file->n_rows / 2; tile++)

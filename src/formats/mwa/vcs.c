@@ -98,10 +98,12 @@ static rv_status vcs_read(const rv_source *source, int band, rv_span samples, rv
 
     for (int64_t at = samples.first; at < samples.end;) {
         int64_t second = at / RV_VCS_RATE, end = RV_MIN((second + 1) * RV_VCS_RATE, samples.end);
-        RV_TRY(read_second(rv_vcs_find(&vcs->catalogue, source->obs.clock.epoch_gps_s + second,
-                                       source->obs.bands[band].id),
-                           at % RV_VCS_RATE, (rv_span){at - samples.first, end - samples.first},
-                           block, err));
+        const rv_vcs_second *found = rv_vcs_find(
+            &vcs->catalogue, source->obs.clock.epoch_gps_s + second, source->obs.bands[band].id);
+        if (found && found->offset < 0)
+            RV_TRY(rv_vcs_confirm(&vcs->catalogue, found, err));
+        RV_TRY(read_second(found, at % RV_VCS_RATE,
+                           (rv_span){at - samples.first, end - samples.first}, block, err));
         at = end;
     }
     return RV_OK;

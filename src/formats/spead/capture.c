@@ -27,6 +27,9 @@ struct rv_capture {
     FILE *file;
     pcap_t *pcap;            /* NULL for bare packets */
     int type_at, link_bytes; /* where a frame has its EtherType, or -1, and its payload */
+    int64_t file_at;
+    rv_status read_status;
+    rv_error read_error;
 
     /* Bare packets: the buffer holds `n_held` bytes of the file from `held_from`. */
     int fd;
@@ -59,6 +62,33 @@ bool rv_capture_claims(const char *path)
            (starts_bare(start) || starts_pcap(start));
 }
 
+/* libpcap reads through these two, so that errors are tried again. */
+static ssize_t read_stream(void *cookie, char *buffer, size_t wanted)
+{
+    rv_capture *c = cookie;
+    int64_t count = rv_clamp(c->size - c->file_at, 0, (int64_t)wanted);
+    if (c->read_status == RV_OK)
+        c->read_status =
+            rv_infile_read(c->fd, c->path, buffer, (size_t)count, c->file_at, &c->read_error);
+    c->file_at += count;
+    return c->read_status == RV_OK ? count : -1;
+}
+
+static int seek_stream(void *cookie, off64_t *offset, int whence)
+{
+    rv_capture *c = cookie;
+    *offset += whence == SEEK_CUR ? c->file_at : whence == SEEK_END ? c->size : 0;
+    c->file_at = *offset;
+    return 0;
+}
+
+static rv_status check_reads(const rv_capture *c, rv_error *err)
+{
+    if (c->read_status != RV_OK)
+        *err = c->read_error;
+    return c->read_status;
+}
+
 static rv_status open_pcap(rv_capture *c, rv_error *err)
 {
     static const int links[][3] = {
@@ -66,13 +96,14 @@ static rv_status open_pcap(rv_capture *c, rv_error *err)
         {DLT_IPV4, -1, 0},    {DLT_NULL, -1, 4},       {DLT_LOOP, -1, 4},
     };
     char why[PCAP_ERRBUF_SIZE];
-    if (!(c->file = fdopen(c->fd, "r")))
+    if (!(c->file = fopencookie(c, "r",
+                                (cookie_io_functions_t){.read = read_stream, .seek = seek_stream})))
         return rv_out_of_memory(err);
-    c->fd = -1;
     setvbuf(c->file, (char *)c->buffer, _IOFBF, sizeof c->buffer);
     __fsetlocking(c->file, FSETLOCKING_BYCALLER);
-    fseeko(c->file, 0, SEEK_SET); /* from now on ftello needs no system call */
-    if (!(c->pcap = pcap_fopen_offline(c->file, why)))
+    c->pcap = pcap_fopen_offline(c->file, why);
+    RV_TRY(check_reads(c, err));
+    if (!c->pcap)
         return rv_fail(err, RV_INPUT, "%s: cannot read this capture: %s. Fetch it again.", c->path,
                        why);
     for (int i = 0; i < RV_COUNT(links); i++) {
@@ -157,8 +188,7 @@ static rv_status next_frame(rv_capture *c, rv_record *record, rv_error *err)
         record->kind = read_frame(c, header, frame, record);
         return RV_OK;
     }
-    if (ferror(c->file))
-        return rv_fail(err, RV_IO, "%s: %s. Check the disk.", c->path, pcap_geterr(c->pcap));
+    RV_TRY(check_reads(c, err));
     c->ended = true;
     if (result == PCAP_ERROR) {
         snprintf(c->damage, sizeof c->damage, "%s", pcap_geterr(c->pcap));
@@ -214,6 +244,11 @@ rv_status rv_capture_next(rv_capture *capture, rv_record *record, rv_error *err)
     return capture->pcap ? next_frame(capture, record, err) : next_bare(capture, record, err);
 }
 
+int64_t rv_capture_size(const rv_capture *capture)
+{
+    return capture->size;
+}
+
 int64_t rv_capture_tell(const rv_capture *capture)
 {
     return capture->pcap ? ftello(capture->file) : capture->position;
@@ -245,7 +280,7 @@ void rv_capture_close(rv_capture *capture)
         pcap_close(capture->pcap);
     else if (capture->file)
         fclose(capture->file);
-    else if (capture->fd >= 0)
+    if (capture->fd >= 0)
         close(capture->fd);
     free(capture);
 }

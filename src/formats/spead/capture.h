@@ -40,6 +40,9 @@ rv_status rv_capture_open(rv_capture **out, const char *path, rv_error *err);
  * RV_RECORD_END. Only the system's own errors fail. */
 rv_status rv_capture_next(rv_capture *capture, rv_record *record, rv_error *err);
 
+/* When it was opened. */
+int64_t rv_capture_size(const rv_capture *capture);
+
 /* Where the next record starts, for rv_capture_seek on any handle of the same file. */
 int64_t rv_capture_tell(const rv_capture *capture);
 rv_status rv_capture_seek(rv_capture *capture, int64_t position, rv_error *err);

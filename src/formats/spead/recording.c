@@ -1,6 +1,7 @@
 #include "formats/spead/recording.h"
 
 #include "base/arith.h"
+#include "base/infile.h"
 #include "base/memory.h"
 #include "formats/spead/capture.h"
 #include "formats/spead/spead.h"
@@ -92,8 +93,12 @@ static rv_status gather_segment(const rv_heap_layout *layout, rv_gathering *g, c
     bool same_file = c->last && c->last->path == segment->path;
     if (!same_file) {
         rv_capture_close(c->capture);
-        RV_TRY(rv_capture_open(&c->capture, segment->path, err));
+        rv_status st = rv_capture_open(&c->capture, segment->path, err);
+        if (st != RV_OK)
+            return st == RV_INPUT ? RV_IO : st; /* the first pass could open it */
     }
+    if (rv_capture_size(c->capture) < segment->end)
+        return rv_infile_shrunk(segment->path, segment->end, err);
     if (!same_file || c->last->end != segment->position)
         RV_TRY(rv_capture_seek(c->capture, segment->position, err));
     c->last = segment;
@@ -229,7 +234,7 @@ static rv_status spead_open(rv_source **out, const rv_inputs *inputs,
 
 static bool spead_claims(const rv_input_file *file)
 {
-    return rv_capture_claims(file->path);
+    return rv_fact_test("capture", file, rv_capture_claims);
 }
 
 const rv_input_format rv_spead_input = {"spead", spead_claims, spead_open};

@@ -4,14 +4,16 @@
 #include "base/arith.h"
 #include "base/host.h"
 #include "base/memory.h"
+#include "formats/spead/facts.h"
 #include "formats/spead/lookahead.h"
+#include "formats/spead/spead.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { MIN_SEGMENT_BYTES = 128 << 10, MAX_SEGMENTS = 1 << 16 };
+enum { MIN_SEGMENT_BYTES = 128 << 10, MAX_SEGMENTS = 1 << 16, DAMAGE_BYTES = 256 };
 
 typedef struct {
     rv_spead_recording *rec;
@@ -19,6 +21,7 @@ typedef struct {
     rv_heap_memory memory;
     int64_t segment_bytes;
     int n_threads;
+    rv_fact whole; /* the survey is of all the files, so a change in one spoils the facts of each */
 
     /* A packet is late if its file has shown `window` newer time stamps since its own. */
     int64_t *newest, n_newest;
@@ -86,42 +89,66 @@ static rv_status scan_capture(scanner *s, rv_lookahead *capture, const char *pat
     return RV_OK;
 }
 
-static rv_status scan_file(scanner *s, const char *path, rv_notes *notes, rv_error *err)
+static rv_status read_file(scanner *s, const char *path, char damage[DAMAGE_BYTES], rv_error *err)
 {
-    rv_source *source = &s->rec->base;
     rv_lookahead *capture;
     rv_status st = rv_lookahead_open(&capture, path, s->n_threads, err);
     if (st == RV_OK)
         st = scan_capture(s, capture, path, err);
-    if (st == RV_OK && rv_lookahead_damage(capture)) {
-        rv_note(notes, RV_WARNING, "%s: the capture ends early (%s). What comes before is used.",
-                path, rv_lookahead_damage(capture));
-        source->cut_file = path;
-    }
+    if (st == RV_OK && rv_lookahead_damage(capture))
+        snprintf(damage, DAMAGE_BYTES, "%s", rv_lookahead_damage(capture));
     rv_lookahead_close(capture);
-    if (source->n_files++ == 0)
-        source->name = path;
     return st;
+}
+
+static rv_status scan_file(scanner *s, const rv_input_file *file, rv_notes *notes, rv_error *err)
+{
+    rv_source *source = &s->rec->base;
+    char damage[DAMAGE_BYTES] = "";
+    size_t first = s->rec->n_segments;
+    rv_fact fact = s->whole;
+    rv_fact_given(&fact, (int64_t)source->n_files);
+    if (source->n_files++ == 0)
+        source->name = file->path;
+    if (!rv_fact_recall(&fact))
+        RV_TRY(read_file(s, file->path, damage, err));
+    rv_spead_code_segments(&fact, s->rec, first, file);
+    rv_fact_text(&fact, damage, sizeof damage);
+    RV_TRY(rv_fact_end(&fact, err));
+    if (*damage) {
+        rv_note(notes, RV_WARNING, "%s: the capture ends early (%s). What comes before is used.",
+                file->path, damage);
+        source->cut_file = file->path;
+    }
+    return RV_OK;
 }
 
 static rv_status scan_files(scanner *s, const rv_inputs *inputs, bool insisted, rv_notes *notes,
                             rv_error *err)
 {
+    s->whole = rv_fact_about("SPEAD scan", NULL);
+    rv_fact_given(&s->whole, s->window);
     for (rv_input_file *file = inputs->files; file < inputs->files + inputs->n_files; file++) {
-        file->passed_over = !(insisted && file->named) && !rv_capture_claims(file->path);
+        bool is_capture = (insisted && file->named) || rv_spead_input.claims(file);
+        file->passed_over = !is_capture;
         if (file->passed_over && file->named)
             return rv_fail(err, RV_INPUT,
                            "%s: not a pcap, pcapng or SPEAD file, as the other input is. Leave it "
                            "out, or unpack it.",
                            file->path);
-        s->rec->n_bytes += file->passed_over ? 0 : file->size;
+        if (is_capture) {
+            s->rec->n_bytes += file->size;
+            rv_fact_of_file(&s->whole, file);
+        }
     }
     s->segment_bytes = RV_MAX(MIN_SEGMENT_BYTES, s->rec->n_bytes / MAX_SEGMENTS);
     s->rec->base.name = inputs->files[0].path;
     for (size_t i = 0; i < inputs->n_files; i++)
         if (!inputs->files[i].passed_over)
-            RV_TRY(scan_file(s, inputs->files[i].path, notes, err));
-    return RV_OK;
+            RV_TRY(scan_file(s, &inputs->files[i], notes, err));
+    rv_fact_recall(&s->whole);
+    rv_spead_code_totals(&s->whole, s->rec, &s->survey);
+    return rv_fact_end(&s->whole, err);
 }
 
 static rv_status tell_damage(const rv_spead_recording *rec, rv_notes *notes, rv_error *err)

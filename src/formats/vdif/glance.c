@@ -145,6 +145,8 @@ static rv_status add_glance(rv_vdif_glances *out, rv_vdif_volume *volume,
     if (st == RV_OK)
         st = found ? glance_at_frames(&s, options, &cause)
                    : rv_vdif_refuse_frameless(volume, &cause);
+    if (st == RV_IO) /* another run might read it, and the two must agree */
+        return rv_fail(err, st, "%s", cause.text);
     if (!rv_grow(&out->recordings, out->n_recordings, sizeof glance))
         return rv_out_of_memory(err);
     glance.files = malloc(glance.n_files * sizeof(rv_input_file *));

@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/infile.h"
+#include "formats/vdif/facts.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -113,15 +114,25 @@ static rv_status add_blocks(rv_vdif_volume *volume, const disk *d, int file, int
     return RV_OK;
 }
 
-rv_status rv_mark6_add_blocks(rv_vdif_volume *volume, int file, bool only_ends, rv_error *err)
+static rv_status read_blocks(rv_vdif_volume *volume, int file, int n_kept, rv_error *err)
 {
     disk d = {.path = volume->files[file]->path};
     RV_TRY(rv_infile_open(d.path, &d.fd, &d.size, err));
     posix_fadvise(d.fd, 0, 0, POSIX_FADV_RANDOM);
-    int n_kept = only_ends ? 1 + END_BLOCKS / (int)volume->n_files : -1;
     rv_status st = read_file_header(&d, err);
     if (st == RV_OK)
         st = add_blocks(volume, &d, file, n_kept, err);
     close(d.fd);
     return st;
+}
+
+rv_status rv_mark6_add_blocks(rv_vdif_volume *volume, int file, bool only_ends, rv_error *err)
+{
+    int n_kept = only_ends ? 1 + END_BLOCKS / (int)volume->n_files : -1;
+    size_t first = volume->n_pieces;
+    rv_fact fact = rv_fact_about("Mark6 blocks", volume->files[file]);
+    rv_fact_given(&fact, n_kept);
+    if (!rv_fact_recall(&fact))
+        RV_TRY(read_blocks(volume, file, n_kept, err));
+    return rv_vdif_code_blocks(&fact, volume, file, first, err);
 }

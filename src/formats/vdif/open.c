@@ -81,7 +81,8 @@ static rv_status scan_parts(rv_vdif_recording *rec, const rv_source_options *opt
         total_bytes += rec->parts[i].scanned.stream.size;
     double rate_hz = options->sample_rate_hz;
     rec->skims = options->skims && rate_hz > 0;
-    if (!rec->skims && (double)total_bytes > SLOW_SCAN_BYTES)
+    if (!rec->skims && (double)total_bytes > SLOW_SCAN_BYTES &&
+        !rv_saved_plan_is_read(options->saved))
         rv_note(notes, RV_NOTE, "reading the frame headers of %s first.",
                 rv_quantity_label((double)total_bytes, RV_BYTES).text);
 

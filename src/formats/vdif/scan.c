@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/memory.h"
+#include "formats/vdif/facts.h"
 #include "formats/vdif/skim.h"
 
 #include <stdlib.h>
@@ -384,8 +385,6 @@ static void finish_index(rv_vdif_file *file)
         rising->reach.last = reach.last = RV_MAX(reach.last, rising->stamps.last);
         falling->reach.first = reach.first = RV_MIN(reach.first, falling->stamps.first);
     }
-    if (file->n_wild > 0)
-        qsort(file->wild_offsets, file->n_wild, sizeof *file->wild_offsets, by_value);
 }
 
 static void free_facts(rv_vdif_thread_facts *facts)
@@ -412,7 +411,7 @@ static bool hand_over_threads(scanner *s)
     return complete;
 }
 
-rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes, rv_error *err)
+static rv_status scan_bytes(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes, rv_error *err)
 {
     scanner s = {file, .segment_bytes = segment_bytes};
     rv_vdif_walk walk = {&file->stream,
@@ -431,9 +430,24 @@ rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes,
 
     if (!hand_over_threads(&s) && st == RV_OK)
         st = rv_out_of_memory(err);
-    finish_index(file);
+    if (file->n_wild > 0)
+        qsort(file->wild_offsets, file->n_wild, sizeof *file->wild_offsets, by_value);
     memcpy(file->skipped, walk.skipped, sizeof file->skipped);
     file->looks_signed = s.n_outer > s.n_sampled * 2 / 3;
+    return st;
+}
+
+rv_status rv_vdif_scan(rv_vdif_file *file, rv_span bytes, int64_t segment_bytes, rv_error *err)
+{
+    const int64_t settings[] = {bytes.first, bytes.end, segment_bytes, file->skim_per_second,
+                                file->layout.bits};
+    rv_fact fact = rv_vdif_fact_about("VDIF scan", file->stream.volume);
+    for (int i = 0; i < RV_COUNT(settings); i++)
+        rv_fact_given(&fact, settings[i]);
+    if (!rv_fact_recall(&fact))
+        RV_TRY(scan_bytes(file, bytes, segment_bytes, err));
+    rv_status st = rv_vdif_code_scan(&fact, file, err);
+    finish_index(file);
     return st;
 }
 

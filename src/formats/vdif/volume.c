@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "base/memory.h"
+#include "base/saved_plan.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -18,9 +19,9 @@ typedef struct {
 
 rv_vdif_packing rv_vdif_packing_of(const rv_input_file *file)
 {
-    return rv_mark6_claims(file->path)        ? RV_VDIF_MARK6
-           : rv_chunk_number(file->path) >= 0 ? RV_VDIF_FLEXBUFF
-                                              : RV_VDIF_PLAIN;
+    return rv_fact_test("Mark6", file, rv_mark6_claims) ? RV_VDIF_MARK6
+           : rv_chunk_number(file->path) >= 0           ? RV_VDIF_FLEXBUFF
+                                                        : RV_VDIF_PLAIN;
 }
 
 /* Zero for files of one volume. */

@@ -1,6 +1,7 @@
 #include "formats/vdif/walk.h"
 
 #include "base/arith.h"
+#include "formats/vdif/facts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -122,12 +123,9 @@ static bool lock_in_window(rv_vdif_stream *stream, window w, int64_t end)
     return shortest <= RV_VDIF_MAX_FRAME_BYTES;
 }
 
-rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const rv_vdif_volume *volume, bool *found,
-                          rv_error *err)
+static rv_status search(rv_vdif_stream *stream, bool *found, rv_error *err)
 {
-    rv_vdif_reader reader = {.volume = volume};
-    *found = false;
-    *stream = (rv_vdif_stream){volume, volume->files[0]->path, .size = volume->size};
+    rv_vdif_reader reader = {.volume = stream->volume};
     uint8_t *buffer = malloc(PROBE_BYTES + PROBE_MARGIN);
     rv_status st = buffer ? RV_OK : rv_out_of_memory(err);
 
@@ -146,6 +144,17 @@ rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const rv_vdif_volume *volume, 
     free(buffer);
     rv_vdif_reader_close(&reader);
     return st;
+}
+
+rv_status rv_vdif_lock_on(rv_vdif_stream *stream, const rv_vdif_volume *volume, bool *found,
+                          rv_error *err)
+{
+    *found = false;
+    *stream = (rv_vdif_stream){volume, volume->files[0]->path, .size = volume->size};
+    rv_fact fact = rv_vdif_fact_about("VDIF lock", volume);
+    if (!rv_fact_recall(&fact))
+        RV_TRY(search(stream, found, err));
+    return rv_vdif_code_lock(&fact, stream, found, err);
 }
 
 rv_status rv_vdif_refuse_frameless(const rv_vdif_volume *volume, rv_error *err)

@@ -1,10 +1,12 @@
 #include "kernels/gpu/devices.h"
 
 #include "base/arith.h"
+#include "base/host.h"
 #include "kernels/gpu/check.h"
 #include "kernels/gpu/fx_stream.h"
 
 #include <stdint.h>
+#include <stdio.h>
 #include <strings.h>
 
 static rv_status describe_gpus(rv_devices *devices, rv_error *err)
@@ -47,7 +49,11 @@ rv_status rv_devices_find(rv_devices *devices, const char *device, const char *k
             device, strcasecmp(device, "hip") ? "cuda" : "hip");
 
     int count = 0;
-    rv_gpu_fault fault = rv_gpu()->count(&count);
+    static char hidden[64];
+    const char *variable = rv_host_gpus_hidden_by(built);
+    if (variable)
+        snprintf(hidden, sizeof hidden, "none is visible, by %s", variable);
+    rv_gpu_fault fault = variable ? hidden : rv_gpu()->count(&count);
     if (!fault && count > 0) {
         devices->n_gpus = RV_MIN(count, RV_MAX_GPUS);
         return describe_gpus(devices, err);
