@@ -45,6 +45,6 @@ int main(void)
 {
     return test_text() + test_units() + test_time() + test_outfile() + test_inputs() +
                test_geometry() + test_orientation() + test_scheduler() + test_grid() +
-               test_weights() !=
+               test_weights() + test_allocation() !=
            0;
 }

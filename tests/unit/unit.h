@@ -16,6 +16,7 @@
 #include "base/error.h"
 #include "base/random.h"
 
+int test_allocation(void);
 int test_geometry(void);
 int test_grid(void);
 int test_inputs(void);
