@@ -122,9 +122,11 @@ void rv_aips_put_grid(rv_fits *fits, const rv_output *output, const rv_aips_wind
         rv_fits_set_integer(fits, "OBSID", axes->obs->id, NULL);
 }
 
-void rv_aips_put_array(rv_fits *fits, const rv_axes *axes, bool is_geocentric, double reference_hz)
+void rv_aips_put_array(rv_fits *fits, const rv_output *output, bool is_geocentric,
+                       double reference_hz)
 {
-    rv_day day = rv_reference_day(axes);
+    const rv_axes *axes = output->axes;
+    rv_day day = rv_reference_day(output);
     double centre_m[3] = {0}, tai_s = 0;
     if (!is_geocentric)
         geocentric_site(axes, centre_m);

@@ -55,7 +55,8 @@ void rv_aips_geocentric(const rv_axes *axes, int antenna, double itrs_m[3]);
 void rv_aips_put_grid(rv_fits *fits, const rv_output *output, const rv_aips_window *window);
 
 /* The keys of the array's centre, which may be the Earth's, and of the Earth's turning. */
-void rv_aips_put_array(rv_fits *fits, const rv_axes *axes, bool is_geocentric, double reference_hz);
+void rv_aips_put_array(rv_fits *fits, const rv_output *output, bool is_geocentric,
+                       double reference_hz);
 
 /* Fills the POLTY and POLA cells in an antenna's row. */
 void rv_aips_put_feeds(rv_fits *fits, const rv_axes *axes, int antenna, int n_angles);

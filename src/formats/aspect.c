@@ -87,11 +87,11 @@ int rv_array_first_product(const rv_axes *axes)
     return (is_circular(feed) ? -1 : -5) - (feed == 'L' || feed == 'Y');
 }
 
-rv_day rv_reference_day(const rv_axes *axes)
+rv_day rv_reference_day(const rv_output *output)
 {
     rv_day d;
     double jd[2], fraction;
-    rv_instant_utc_jd(rv_axes_middle(axes, 0), jd);
+    rv_instant_utc_jd(rv_axes_middle(rv_output_whole(output)->axes, 0), jd);
     eraJd2cal(jd[0], jd[1], &d.year, &d.month, &d.day, &fraction);
     eraCal2jd(d.year, d.month, d.day, &jd[0], &jd[1]);
     d.midnight_jd = jd[0] + jd[1];
@@ -102,7 +102,7 @@ rv_day rv_reference_day(const rv_axes *axes)
 void rv_aspect_init(rv_aspect *aspect, const rv_output *output)
 {
     aspect->output = output;
-    aspect->midnight_jd = rv_reference_day(output->axes).midnight_jd;
+    aspect->midnight_jd = rv_reference_day(output).midnight_jd;
     aspect->integration = aspect->source = -1;
 }
 

@@ -34,14 +34,15 @@ rv_receptor rv_array_feed(const rv_axes *axes, int antenna, int pol);
 /* AIPS's code for the first product. The others of "xx yy xy yx" count down from it. */
 int rv_array_first_product(const rv_axes *axes);
 
-/* The UTC day of the first integration's middle. */
+/* The UTC day of the middle of the job's first integration, which is the same for all its pieces.
+ */
 typedef struct {
     int year, month, day;
     double midnight_jd;
     char text[40];
 } rv_day;
 
-rv_day rv_reference_day(const rv_axes *axes);
+rv_day rv_reference_day(const rv_output *output);
 
 /* Each thread needs its own. */
 typedef struct {

@@ -4,7 +4,9 @@
 #include "base/infile.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "formats/sum.h"
 
+#include <inttypes.h>
 #include <malloc.h>
 #include <math.h>
 #include <stdlib.h>
@@ -169,6 +171,7 @@ void rv_fits_add_table(rv_fits *fits, const char *name, const rv_fits_column *co
         units[i] = (char *)columns[i].unit;
     }
     fits_create_tbl(fits->file, BINARY_TBL, 0, n_columns, names, forms, units, name, &fits->status);
+    rv_fits_reserve_sums(fits);
 }
 
 static int find_column(rv_fits *fits, const char *name)
@@ -198,7 +201,7 @@ void rv_fits_put_text(rv_fits *fits, const char *column, int row, const char *te
 
 char *rv_fits_into_extensions(rv_fits *fits, size_t *size)
 {
-    rv_fits_finish(fits);
+    rv_fits_finish_sealed(fits);
     *size = fits->size - RV_FITS_BLOCK; /* cfitsio put an empty primary header first */
     char *tables = fits->status ? NULL : malloc(*size);
     if (tables)
@@ -244,6 +247,18 @@ void rv_fits_add_history(rv_fits *fits, const json_t *record)
     free(json);
 }
 
+void rv_fits_reserve_sums(rv_fits *fits)
+{
+    fits_update_key_str(fits->file, "CHECKSUM", "0", NULL, &fits->status);
+    fits_update_key_str(fits->file, "DATASUM", "0", NULL, &fits->status);
+}
+
+void rv_fits_reserve_primary_sums(rv_fits *fits, int64_t n_extensions)
+{
+    rv_fits_set_integer(fits, "NEXTEND", n_extensions, "HDUs after this one");
+    rv_fits_reserve_sums(fits);
+}
+
 char *rv_fits_header_bytes(rv_fits *fits, size_t *size)
 {
     char *cards = NULL, *padded = NULL;
@@ -276,6 +291,98 @@ void rv_fits_finish(rv_fits *fits)
     fits->size = RV_MIN(fits->size, (size_t)end);
 }
 
+void rv_fits_finish_sealed(rv_fits *fits)
+{
+    int n_hdus = 0;
+    fits_get_num_hdus(fits->file, &n_hdus, &fits->status);
+    LONGLONG(*places)[3] = calloc((size_t)n_hdus + 1, sizeof *places); /* header, data, end */
+    if (!places)
+        fits->status = MEMORY_ALLOCATION;
+    for (int i = 0; places && i < n_hdus; i++) {
+        fits_movabs_hdu(fits->file, i + 1, NULL, &fits->status);
+        rv_fits_reserve_sums(fits);
+        fits_flush_file(fits->file, &fits->status);
+        if (!fits->status)
+            fits_get_hduaddrll(fits->file, &places[i][0], &places[i][1], &places[i][2],
+                               &fits->status);
+    }
+    rv_fits_finish(fits);
+    for (int i = 0; places && !fits->status && i < n_hdus; i++) {
+        char *bytes = fits->bytes;
+        const LONGLONG *at = places[i];
+        rv_fits_seal(&(rv_fits_cards){bytes + at[0], (size_t)(at[1] - at[0])},
+                     rv_sum_of(bytes + at[1], (size_t)(at[2] - at[1]), 0));
+    }
+    free(places);
+}
+
+char *rv_fits_find_card(const rv_fits_cards *cards, const char *start)
+{
+    size_t length = strlen(start);
+    for (size_t at = 0; at < cards->size; at += RV_FITS_CARD)
+        if (memcmp(cards->text + at, start, length) == 0)
+            return cards->text + at;
+    return NULL;
+}
+
+static char *card_of(const rv_fits_cards *cards, const char *key)
+{
+    char start[FLEN_CARD];
+    snprintf(start, sizeof start, "%-8.8s=", key);
+    return rv_fits_find_card(cards, start);
+}
+
+void rv_fits_patch_card(const rv_fits_cards *cards, const char *key, int64_t value)
+{
+    enum { VALUE_COLUMN = 10, VALUE_WIDTH = 20 };
+    char digits[VALUE_WIDTH + 1], *card = card_of(cards, key);
+    snprintf(digits, sizeof digits, "%*" PRId64, VALUE_WIDTH, value);
+    if (card)
+        memcpy(card + VALUE_COLUMN, digits, VALUE_WIDTH);
+}
+
+static void put_sum(const rv_fits_cards *cards, const char *key, const char *value)
+{
+    char text[FLEN_CARD], *card = card_of(cards, key);
+    int length = snprintf(text, sizeof text, "%-8s= '%-16.16s'   / " RV_FITS_SUM_NOTE, key, value);
+    if (card)
+        memcpy(memset(card, ' ', RV_FITS_CARD), text, (size_t)length);
+}
+
+void rv_fits_seal(const rv_fits_cards *cards, uint32_t data_sum)
+{
+    char text[FLEN_VALUE];
+    snprintf(text, sizeof text, "%" PRIu32, data_sum);
+    put_sum(cards, "DATASUM", text);
+    put_sum(cards, "CHECKSUM", "0000000000000000");
+    fits_encode_chksum(rv_sum_add(data_sum, rv_sum_of(cards->text, cards->size, 0)), true, text);
+    put_sum(cards, "CHECKSUM", text);
+}
+
+rv_fits_cards rv_fits_extend_history(const rv_fits_cards *old, const char *end, const char *note,
+                                     const json_t *record)
+{
+    rv_fits fits;
+    rv_fits_cards added = {0}, header = {0};
+    rv_fits_create(&fits);
+    fits_create_img(fits.file, BYTE_IMG, 0, NULL, &fits.status);
+    if (note)
+        fits_write_history(fits.file, note, &fits.status);
+    rv_fits_add_history(&fits, record);
+    added.text = rv_fits_header_bytes(&fits, &added.size);
+    rv_fits_free(&fits);
+    if (!added.text)
+        return header;
+    const char *first = rv_fits_find_card(&added, "HISTORY ");
+    size_t n_kept = (size_t)(end - old->text),
+           n_added = (size_t)(rv_fits_find_card(&added, "END     ") - first) + RV_FITS_CARD;
+    header.size = (size_t)rv_fits_padded((int64_t)(n_kept + n_added));
+    if ((header.text = malloc(header.size)))
+        memcpy(mempcpy(memset(header.text, ' ', header.size), old->text, n_kept), first, n_added);
+    free(added.text);
+    return header;
+}
+
 rv_status rv_fits_read_cards(rv_fits_cards *cards, int fd, const char *path, int64_t offset,
                              int64_t most, rv_error *err)
 {
@@ -297,11 +404,10 @@ rv_status rv_fits_read_cards(rv_fits_cards *cards, int fd, const char *path, int
 
 void rv_fits_card_text(const rv_fits_cards *cards, const char *key, char out[FLEN_VALUE])
 {
-    char start[FLEN_CARD], card[FLEN_CARD] = "", value[FLEN_CARD] = "", comment[FLEN_CARD];
-    snprintf(start, sizeof start, "%-8.8s=", key);
-    for (size_t at = 0; !*card && at < cards->size; at += RV_FITS_CARD)
-        if (memcmp(cards->text + at, start, 9) == 0)
-            memcpy(card, cards->text + at, RV_FITS_CARD);
+    char card[FLEN_CARD] = "", value[FLEN_CARD] = "", comment[FLEN_CARD];
+    const char *found = card_of(cards, key);
+    if (found)
+        memcpy(card, found, RV_FITS_CARD);
     fits_parse_value(card, value, comment, &(int){0});
     char *text = value + (*value == '\'');
     text[strcspn(text, "'")] = '\0';

@@ -68,7 +68,7 @@ void rv_fits_put_numbers(rv_fits *fits, const char *column, int row, int first, 
 void rv_fits_put_number(rv_fits *fits, const char *column, int row, double value);
 void rv_fits_put_text(rv_fits *fits, const char *column, int row, const char *text);
 
-/* Frees a file that only had tables added, and gives a new copy of those, or NULL. */
+/* Frees a file that only had tables added, and gives a new copy of those, sealed, or NULL. */
 char *rv_fits_into_extensions(rv_fits *fits, size_t *size);
 
 /* Up to whole blocks. */
@@ -81,11 +81,20 @@ void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally);
  * gives it back. */
 void rv_fits_add_history(rv_fits *fits, const json_t *record);
 
+/* Makes room for CHECKSUM and DATASUM in the current header. Every table has it. */
+void rv_fits_reserve_sums(rv_fits *fits);
+
+/* Also sets NEXTEND, by which a file that ends too soon is known. */
+void rv_fits_reserve_primary_sums(rv_fits *fits, int64_t n_extensions);
+
 /* A new copy of the current header, padded to whole blocks, or NULL. */
 char *rv_fits_header_bytes(rv_fits *fits, size_t *size);
 
 /* Closes the file, leaving it in `bytes` and `size`. */
 void rv_fits_finish(rv_fits *fits);
+
+/* The same, with checksums in every HDU. */
+void rv_fits_finish_sealed(rv_fits *fits);
 
 /* A header as it lies in a file, for one that is too large to be loaded. */
 typedef struct {
@@ -96,6 +105,22 @@ typedef struct {
 /* Reads the header at `offset` into new memory. `text` is NULL if it has no end in `most` bytes. */
 rv_status rv_fits_read_cards(rv_fits_cards *cards, int fd, const char *path, int64_t offset,
                              int64_t most, rv_error *err);
+
+/* The first card that starts with `start`, or NULL. */
+char *rv_fits_find_card(const rv_fits_cards *cards, const char *start);
+
+/* Replaces the value of an integer key, if it is there. */
+void rv_fits_patch_card(const rv_fits_cards *cards, const char *key, int64_t value);
+
+#define RV_FITS_SUM_NOTE "summed by revis"
+
+/* Sets whichever of CHECKSUM and DATASUM a finished header has. */
+void rv_fits_seal(const rv_fits_cards *cards, uint32_t data_sum);
+
+/* A new header, whose `text` is NULL without memory: the cards of `old` that come before `end`, and
+ * then a history of `note`, unless that is NULL, and `record`. */
+rv_fits_cards rv_fits_extend_history(const rv_fits_cards *old, const char *end, const char *note,
+                                     const json_t *record);
 
 /* Without any quotes, or "" if there is no such key. */
 void rv_fits_card_text(const rv_fits_cards *cards, const char *key, char out[FLEN_VALUE]);

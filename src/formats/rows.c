@@ -8,6 +8,7 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "formats/fits.h"
+#include "formats/sum.h"
 
 #include <stdlib.h>
 
@@ -115,9 +116,10 @@ static int64_t row_offset(const rv_row_file *file, int64_t row)
     return file->offset + row * (int64_t)file->row_words * RV_WORD_BYTES;
 }
 
-static rv_status write_words(const rv_row_file *file, int64_t row, size_t first,
-                             const uint32_t *words, size_t n_words, rv_error *err)
+static rv_status write_words(rv_row_file *file, int64_t row, size_t first, const uint32_t *words,
+                             size_t n_words, rv_error *err)
 {
+    rv_sum_gather(&file->sum, rv_sum_of(words, n_words * RV_WORD_BYTES, 0));
     return rv_outfile_write(file->out, words, n_words * RV_WORD_BYTES,
                             row_offset(file, row) + (int64_t)first * RV_WORD_BYTES, err);
 }
@@ -143,10 +145,10 @@ static void encode_bands(const rv_row_sink *sink, const rv_tile *tile, int64_t r
 }
 
 /* Writes one row of a VLBI tile, into row `to` of the one file. */
-static rv_status write_bands(const rv_row_sink *sink, workspace *w, const rv_tile *tile,
-                             int64_t row, int64_t to, rv_error *err)
+static rv_status write_bands(rv_row_sink *sink, workspace *w, const rv_tile *tile, int64_t row,
+                             int64_t to, rv_error *err)
 {
-    const rv_row_file *file = sink->files;
+    rv_row_file *file = sink->files;
     size_t n_parameters = (size_t)sink->parameter_words,
            n_weights = count_band_weights(sink, sink->base.output->tile_chans);
     uint32_t *words = w->whole + n_parameters;
@@ -164,7 +166,7 @@ static rv_status write_bands(const rv_row_sink *sink, workspace *w, const rv_til
         words + n_weights, sink->tile_row_words, err);
 }
 
-static rv_status write_present_rows(const rv_row_sink *sink, workspace *w, const rv_tile *tile,
+static rv_status write_present_rows(rv_row_sink *sink, workspace *w, const rv_tile *tile,
                                     rv_error *err)
 {
     const bool *present = rv_row_order_present(&sink->order, tile->first_integration);
@@ -178,7 +180,7 @@ static rv_status write_present_rows(const rv_row_sink *sink, workspace *w, const
 }
 
 /* Writes the rows of the tile's integrations, from the tile alone if `scratch` is NULL. */
-static rv_status write_rows(const rv_row_sink *sink, workspace *w, const rv_tile *tile,
+static rv_status write_rows(rv_row_sink *sink, workspace *w, const rv_tile *tile,
                             const rv_outfile *scratch, rv_error *err)
 {
     int64_t total = count_rows(sink, tile);
@@ -194,7 +196,7 @@ static rv_status write_rows(const rv_row_sink *sink, workspace *w, const rv_tile
             spread(sink, w, i * sink->base.output->tile_chans, (size_t)n_rows);
         }
         add_parameters(sink, w, tile, rows);
-        for (const rv_row_file *file = sink->files; file < sink->files + sink->n_files; file++)
+        for (rv_row_file *file = sink->files; file < sink->files + sink->n_files; file++)
             RV_TRY(write_words(file, tile->first_integration * sink->base.layout.n_rows + first, 0,
                                rows_of_file(sink, w, file), (size_t)n_rows * file->row_words, err));
     }
@@ -302,8 +304,10 @@ int64_t rv_row_file_end(const rv_row_sink *sink, const rv_row_file *file)
 }
 
 rv_status rv_row_file_put(const rv_row_file *file, char *bytes, size_t size, int64_t offset,
-                          rv_error *err)
+                          const _Atomic uint32_t *data_sum, rv_error *err)
 {
+    if (bytes && data_sum)
+        rv_fits_seal(&(rv_fits_cards){bytes, size}, *data_sum);
     rv_status st =
         bytes ? rv_outfile_write(file->out, bytes, size, offset, err) : rv_out_of_memory(err);
     free(bytes);
@@ -366,7 +370,7 @@ rv_status rv_row_sink_init(rv_row_sink *sink, const rv_sink_ops *ops, const rv_o
     sink->base = (rv_sink){.ops = ops, .output = output, .layout = {.scale = 1}};
     pthread_mutex_init(&sink->lock, NULL);
     sem_init(&sink->writers, 0, 0);
-    RV_TRY(rv_row_order_init(&sink->order, output->axes, RV_PRESENT_BASELINES, err));
+    RV_TRY(rv_row_order_init(&sink->order, output, RV_PRESENT_BASELINES, err));
     return rv_sink_lay_out_baselines(&sink->base, "xx yy xy yx", conjugate, err);
 }
 

@@ -37,6 +37,7 @@ typedef struct {
     int64_t offset; /* of its first row */
 
     rv_outfile *out;
+    _Atomic uint32_t sum;           /* of the rows so far */
     size_t row_words, words_before; /* the second counts a row of each earlier file */
 } rv_row_file;
 
@@ -80,8 +81,9 @@ rv_status rv_row_sink_write(rv_sink *base, const rv_tile *tile, rv_error *err);
 rv_status rv_row_sink_commit(rv_row_sink *sink, rv_error *err);
 void rv_row_sink_release(rv_row_sink *sink);
 
-/* Writes and frees `bytes`, which may be NULL for want of memory. */
+/* Writes and frees `bytes`, which may be NULL for want of memory. With a `data_sum` they are a
+ * header, and are sealed first. */
 rv_status rv_row_file_put(const rv_row_file *file, char *bytes, size_t size, int64_t offset,
-                          rv_error *err);
+                          const _Atomic uint32_t *data_sum, rv_error *err);
 
 #endif

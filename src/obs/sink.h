@@ -72,6 +72,11 @@ typedef struct rv_output {
     int ttl;
 } rv_output;
 
+static inline const rv_output *rv_output_whole(const rv_output *output)
+{
+    return output->whole ? output->whole : output;
+}
+
 static inline size_t rv_layout_value_bytes(const rv_layout *layout)
 {
     return 2 * (layout->is_double ? sizeof(double) : sizeof(float));

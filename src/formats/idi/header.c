@@ -1,6 +1,9 @@
 #include "formats/idi/header.h"
 
 #include "base/arith.h"
+#include "formats/part.h"
+
+enum { N_TABLES = 5 }; /* besides PHASE-CAL */
 
 static const char *experiment(const rv_axes *axes)
 {
@@ -29,12 +32,16 @@ static void put_primary(rv_fits *fits, const rv_idi_contents *c, const rv_tally 
     rv_fits_set_short_text(fits, "OBSERVER", experiment(axes));
     rv_fits_set_short_text(fits, "ORIGIN", "revis " RV_VERSION);
     rv_fits_set_short_text(fits, "CORRELAT", "REVIS");
-    rv_fits_set_short_text(fits, "DATE-OBS", rv_reference_day(axes).text);
+    rv_fits_set_short_text(fits, "DATE-OBS", rv_reference_day(c->output).text);
     if (axes->vlbi && !c->output->raw)
         rv_fits_set_integer(fits, "VANVLECK", 1, "corrected for quantisation");
     rv_aips_put_grid(fits, c->output, &c->window);
     rv_fits_set_losses(fits, tally);
-    rv_fits_add_history(fits, c->output->provenance);
+    rv_fits_reserve_primary_sums(fits, N_TABLES + (c->n_tone_rows > 0));
+    rv_part part = rv_part_of(c->output);
+    json_t *record = rv_part_record(c->output, &part);
+    rv_fits_add_history(fits, record);
+    json_decref(record);
 }
 
 /* Adds the keys that every table has. */
@@ -45,7 +52,7 @@ static void put_common(rv_fits *fits, const rv_idi_contents *c, int revision)
     rv_fits_set_integer(fits, "EXTVER", 1, NULL);
     rv_fits_set_integer(fits, "TABREV", revision, NULL);
     rv_fits_set_short_text(fits, "OBSCODE", experiment(axes));
-    rv_fits_set_short_text(fits, "RDATE", rv_reference_day(axes).text);
+    rv_fits_set_short_text(fits, "RDATE", rv_reference_day(c->output).text);
     rv_fits_set_integer(fits, "NO_STKD", (int64_t)axes->obs->n_pols * axes->obs->n_pols, NULL);
     rv_fits_set_integer(fits, "STK_1", rv_array_first_product(axes), NULL);
     rv_fits_set_integer(fits, "NO_BAND", c->window.n_ifs, NULL);
@@ -81,7 +88,7 @@ static void put_geometry(rv_fits *fits, const rv_idi_contents *c)
         is_renumbered |= rv_axes_antenna(axes, a)->number != a + 1;
     rv_fits_add_table(fits, "ARRAY_GEOMETRY", columns, RV_COUNT(columns) - !is_renumbered);
     put_common(fits, c, 1);
-    rv_aips_put_array(fits, axes, true, frequency_axis(c).value);
+    rv_aips_put_array(fits, c->output, true, frequency_axis(c).value);
     rv_fits_set_short_text(fits, "FRAME", "GEOCENTRIC");
     rv_fits_set_integer(fits, "NUMORB", 0, NULL);
     fits_insert_rows(fits->file, 0, axes->n_antennas, &fits->status);
@@ -127,9 +134,10 @@ static void put_sources(rv_fits *fits, const rv_idi_contents *c)
 }
 
 /* From the reference day's start to the end of the data. */
-static double count_days(const rv_axes *axes)
+static double count_days(const rv_output *output)
 {
-    double days = 0, jd[2], midnight_jd = rv_reference_day(axes).midnight_jd;
+    const rv_axes *axes = output->axes;
+    double days = 0, jd[2], midnight_jd = rv_reference_day(output).midnight_jd;
     for (int s = 0; s < (axes->vlbi ? axes->vlbi->n_scans : 1); s++) {
         const rv_axes_scan *scan = axes->vlbi ? &axes->vlbi->scans[s] : NULL;
         int64_t end = scan ? scan->first_integration + scan->n_integrations : axes->n_integrations;
@@ -159,7 +167,7 @@ static void put_feeds(rv_fits *fits, const rv_idi_contents *c)
         {"POLCALB", 0, 'E', ""},
     };
     const rv_axes *axes = c->output->axes;
-    double days = count_days(axes);
+    double days = count_days(rv_output_whole(c->output));
     rv_fits_add_table(fits, "ANTENNA", columns, RV_COUNT(columns));
     put_common(fits, c, 1);
     rv_fits_set_integer(fits, "NOPCAL", 0, NULL);
@@ -261,7 +269,7 @@ static void put_data_header(rv_fits *fits, const rv_idi_contents *c)
     fits_write_key_log(fits->file, rv_fits_key("TMATX", n_columns).text, true, NULL, &fits->status);
     rv_fits_set_short_text(fits, "WEIGHTYP", "NORMAL");
     rv_fits_set_short_text(fits, "EQUINOX", "J2000");
-    rv_fits_set_short_text(fits, "DATE-OBS", rv_reference_day(axes).text);
+    rv_fits_set_short_text(fits, "DATE-OBS", rv_reference_day(c->output).text);
     rv_fits_set_short_text(fits, "TELESCOP", axes->obs->telescope);
     rv_fits_set_short_text(fits, "OBSERVER", experiment(axes));
     rv_fits_set_short_text(fits, "SORT", "T*");

@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "formats/rows.h"
+#include "formats/sum.h"
 
 #include <erfam.h>
 #include <math.h>
@@ -25,6 +26,7 @@ typedef struct {
     int64_t offsets[RV_IDI_N_PARTS];
     rv_row_order tone_order;
     int64_t tones_offset;
+    _Atomic uint32_t tones_sum;
 } idi_sink;
 
 static void put_parameters(const rv_aspect *aspect, int a, int b, uint32_t *out)
@@ -52,7 +54,14 @@ static int64_t tone_row_words(const rv_axes *axes)
     return TONE_PARAMETER_WORDS + band_tone_words(axes) * axes->n_bands * axes->obs->n_pols;
 }
 
-static rv_status write_tone_parameters(const idi_sink *sink, int64_t integration, int antenna,
+static rv_status write_tone_words(idi_sink *sink, const uint32_t *words, size_t bytes,
+                                  int64_t offset, rv_error *err)
+{
+    rv_sum_gather(&sink->tones_sum, rv_sum_of(words, bytes, 0));
+    return rv_outfile_write(sink->rows.files[0].out, words, bytes, offset, err);
+}
+
+static rv_status write_tone_parameters(idi_sink *sink, int64_t integration, int antenna,
                                        int64_t offset, rv_error *err)
 {
     const rv_output *output = sink->rows.base.output;
@@ -60,18 +69,18 @@ static rv_status write_tone_parameters(const idi_sink *sink, int64_t integration
     rv_instant_utc_jd(rv_axes_middle(output->axes, integration), jd);
     uint32_t words[TONE_PARAMETER_WORDS];
     uint32_t *out =
-        rv_put_double_words(words, jd[0] - rv_reference_day(output->axes).midnight_jd + jd[1]);
+        rv_put_double_words(words, jd[0] - rv_reference_day(output).midnight_jd + jd[1]);
     *out++ = rv_float_word((float)(rv_axes_integration_s(output->axes) / ERFA_DAYSEC));
     *out++ = htobe32((uint32_t)rv_output_source_of(output, integration) + 1);
     *out++ = htobe32((uint32_t)antenna + 1);
     out[0] = out[1] = htobe32(1); /* ARRAY and FREQID */
     out[2] = out[3] = UNDEFINED;  /* CABLE_CAL */
-    return rv_outfile_write(sink->rows.files[0].out, words, sizeof words, offset, err);
+    return write_tone_words(sink, words, sizeof words, offset, err);
 }
 
 /* Writes the tile's bands in each of the five columns of one input, which start at `offset`. */
-static rv_status write_input_tones(const idi_sink *sink, const rv_tile *tile, int input,
-                                   int64_t offset, uint32_t *words, rv_error *err)
+static rv_status write_input_tones(idi_sink *sink, const rv_tile *tile, int input, int64_t offset,
+                                   uint32_t *words, rv_error *err)
 {
     const rv_axes *axes = sink->rows.base.output->axes;
     int64_t n_bands = sink->rows.base.output->tile_chans / axes->n_chans,
@@ -91,7 +100,7 @@ static rv_status write_input_tones(const idi_sink *sink, const rv_tile *tile, in
     const int64_t band_words[] = {N_STATES, 2 * n_tones, n_tones, n_tones, n_tones};
     for (int column = 0; column < RV_COUNT(band_words); column++) {
         int64_t band_bytes = band_words[column] * RV_WORD_BYTES;
-        RV_TRY(rv_outfile_write(sink->rows.files[0].out, words, (size_t)(n_bands * band_bytes),
+        RV_TRY(write_tone_words(sink, words, (size_t)(n_bands * band_bytes),
                                 offset + tile->first_chan / axes->n_chans * band_bytes, err));
         words += n_bands * band_words[column];
         offset += axes->n_bands * band_bytes;
@@ -99,8 +108,7 @@ static rv_status write_input_tones(const idi_sink *sink, const rv_tile *tile, in
     return RV_OK;
 }
 
-static rv_status write_tones(const idi_sink *sink, const rv_tile *tile, uint32_t *words,
-                             rv_error *err)
+static rv_status write_tones(idi_sink *sink, const rv_tile *tile, uint32_t *words, rv_error *err)
 {
     const rv_axes *axes = sink->rows.base.output->axes;
     const bool *present = rv_row_order_present(&sink->tone_order, tile->first_integration);
@@ -122,7 +130,7 @@ static rv_status write_tones(const idi_sink *sink, const rv_tile *tile, uint32_t
 
 static rv_status idi_write(rv_sink *base, const rv_tile *tile, rv_error *err)
 {
-    const idi_sink *sink = (idi_sink *)base;
+    idi_sink *sink = (idi_sink *)base;
     RV_TRY(rv_row_sink_write(base, tile, err));
     if (sink->contents.n_tone_rows == 0)
         return RV_OK;
@@ -139,13 +147,19 @@ static bool has_part(const idi_sink *sink, rv_idi_part part)
 
 static rv_status idi_commit(rv_sink *base, const rv_tally *tally, rv_error *err)
 {
+    static const _Atomic uint32_t no_data;
     idi_sink *sink = (idi_sink *)base;
+    const _Atomic uint32_t *sums[RV_IDI_N_PARTS] = {[RV_IDI_PRIMARY] = &no_data,
+                                                    [RV_IDI_TONES_HEADER] = &sink->tones_sum,
+                                                    [RV_IDI_DATA_HEADER] =
+                                                        &sink->rows.files[0].sum};
     for (rv_idi_part part = 0; part < RV_IDI_N_PARTS; part++) {
         if (!has_part(sink, part))
             continue;
         size_t size = 0;
         char *bytes = rv_idi_part_bytes(&sink->contents, part, tally, &size);
-        RV_TRY(rv_row_file_put(sink->rows.files, bytes, size, sink->offsets[part], err));
+        RV_TRY(
+            rv_row_file_put(sink->rows.files, bytes, size, sink->offsets[part], sums[part], err));
     }
     return rv_row_sink_commit(&sink->rows, err);
 }
@@ -242,7 +256,7 @@ static rv_status idi_plan(rv_sink **out, const rv_output *output, rv_notes *note
     RV_TRY(rv_aips_check_output("FITS-IDI", output, err));
     RV_TRY(check_axes(output, notes, err));
     if (axes->vlbi && axes->vlbi->max_tones > 0)
-        RV_TRY(rv_row_order_init(&sink->tone_order, axes, RV_PRESENT_ANTENNAS, err));
+        RV_TRY(rv_row_order_init(&sink->tone_order, output, RV_PRESENT_ANTENNAS, err));
     sink->contents =
         (rv_idi_contents){output, find_window(axes), rows->order.n_rows, sink->tone_order.n_rows};
 

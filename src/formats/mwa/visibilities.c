@@ -6,6 +6,8 @@
 #include "base/outfile.h"
 #include "base/text.h"
 #include "formats/mwa/metafits.h"
+#include "formats/part.h"
+#include "formats/sum.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -28,7 +30,7 @@ typedef struct {
     int n_files;
     char *paths[RV_MWA_CHANNELS + 1]; /* the bands, and last the metafits */
     rv_outfile *files[RV_MWA_CHANNELS + 1];
-    int64_t primary_bytes;
+    int64_t primary_bytes[RV_MWA_CHANNELS];
     hdu_template values, weights; /* the legacy layout has no weights */
 } fits_sink;
 
@@ -77,7 +79,7 @@ static void set_mwax_keys(rv_fits *fits, const fits_sink *sink, int band)
                         rv_metafits_channel_index(&sink->meta, band_channel(axes, band)), NULL);
 }
 
-/* A new primary header, whose size does not depend on `band` or `tally`. */
+/* A new primary header, whose size does not depend on `tally`. */
 static char *primary_header(const fits_sink *sink, int band, const rv_tally *tally, size_t *size)
 {
     const rv_output *output = sink->base.output;
@@ -91,8 +93,18 @@ static char *primary_header(const fits_sink *sink, int band, const rv_tally *tal
     if (sink->is_mwax)
         set_mwax_keys(&fits, sink, band);
     rv_fits_set_losses(&fits, tally);
-    rv_fits_add_history(&fits, output->provenance);
+    rv_fits_reserve_primary_sums(&fits, output->axes->n_integrations * (1 + sink->is_mwax));
+    rv_part part = rv_part_of(output);
+    part.first_chan += band * part.band_chans;
+    part.n_chans = part.band_chans;
+    part.file = output->first_band + band;
+    part.n_files = rv_output_whole(output)->axes->n_bands;
+    json_t *record = rv_part_record(output, &part);
+    rv_fits_add_history(&fits, record);
+    json_decref(record);
     char *header = rv_fits_header_bytes(&fits, size);
+    if (header)
+        rv_fits_seal(&(rv_fits_cards){header, *size}, 0);
     rv_fits_free(&fits);
     return header;
 }
@@ -112,6 +124,7 @@ static rv_status make_template(hdu_template *hdu, const fits_sink *sink, int64_t
         rv_fits_set_real(&fits, "BSCALE",
                          output->raw ? 1 : 1 / (output->axes->average * integration_s), NULL);
     }
+    rv_fits_reserve_sums(&fits);
     size_t size;
     char *header = rv_fits_header_bytes(&fits, &size);
     rv_fits_free(&fits);
@@ -124,17 +137,6 @@ static rv_status make_template(hdu_template *hdu, const fits_sink *sink, int64_t
     return RV_OK;
 }
 
-/* Replaces the fixed-format integer of a card. */
-static void patch_card(char *header, const char *key, int64_t value)
-{
-    enum { VALUE_COLUMN = 10, VALUE_WIDTH = 20 };
-    char digits[VALUE_WIDTH + 1];
-    snprintf(digits, sizeof digits, "%*" PRId64, VALUE_WIDTH, value);
-    for (char *card = header; card < header + RV_FITS_BLOCK; card += RV_FITS_CARD)
-        if (strncmp(card, key, strlen(key)) == 0)
-            memcpy(card + VALUE_COLUMN, digits, VALUE_WIDTH);
-}
-
 static rv_status write_hdu(rv_outfile *file, const hdu_template *hdu, int64_t offset,
                            const void *data, const rv_axes *axes, int64_t integration,
                            rv_error *err)
@@ -143,9 +145,11 @@ static rv_status write_hdu(rv_outfile *file, const hdu_template *hdu, int64_t of
     start_time start = start_of(axes, integration);
     char header[RV_FITS_BLOCK];
     memcpy(header, hdu->header, sizeof header);
-    patch_card(header, "TIME    ", start.unix_s);
-    patch_card(header, "MILLITIM", start.milliseconds);
-    patch_card(header, "MARKER  ", integration);
+    const rv_fits_cards cards = {header, sizeof header};
+    rv_fits_patch_card(&cards, "TIME", start.unix_s);
+    rv_fits_patch_card(&cards, "MILLITIM", start.milliseconds);
+    rv_fits_patch_card(&cards, "MARKER", integration);
+    rv_fits_seal(&cards, rv_sum_of(data, (size_t)hdu->data_bytes, 0));
 
     int64_t used = RV_FITS_BLOCK + hdu->data_bytes;
     RV_TRY(rv_outfile_write(file, header, sizeof header, offset, err));
@@ -170,7 +174,8 @@ static rv_status fits_write_tile(rv_sink *base, const rv_tile *tile, rv_error *e
 {
     fits_sink *sink = (fits_sink *)base;
     const rv_axes *axes = base->output->axes;
-    rv_outfile *file = sink->files[tile->first_chan / axes->n_chans];
+    int band = tile->first_chan / axes->n_chans;
+    rv_outfile *file = sink->files[band];
     size_t n_values = (size_t)sink->values.data_bytes / (2 * sizeof(float));
     uint32_t *means = malloc((size_t)sink->weights.data_bytes + 1);
     rv_status st = means ? RV_OK : rv_out_of_memory(err);
@@ -178,7 +183,7 @@ static rv_status fits_write_tile(rv_sink *base, const rv_tile *tile, rv_error *e
     for (int i = 0; st == RV_OK && i < tile->n_integrations; i++) {
         int64_t integration = tile->first_integration + i;
         int64_t offset =
-            sink->primary_bytes + integration * (sink->values.bytes + sink->weights.bytes);
+            sink->primary_bytes[band] + integration * (sink->values.bytes + sink->weights.bytes);
         st = write_hdu(file, &sink->values, offset,
                        (const char *)tile->values + i * sink->values.data_bytes, axes, integration,
                        err);
@@ -201,7 +206,7 @@ static rv_status write_metafits(fits_sink *sink, rv_error *err)
     rv_status st = rv_fits_load(&fits, original, READWRITE, RV_MAX_METAFITS_BYTES, err);
     if (st == RV_OK) {
         rv_metafits_match(&fits, &sink->meta, output, sink->is_mwax);
-        rv_fits_finish(&fits);
+        rv_fits_finish_sealed(&fits);
         st = rv_fits_check(&fits, RV_INPUT, original, "edit a copy", err);
     }
     if (st == RV_OK)
@@ -355,14 +360,16 @@ static rv_status plan(rv_sink **out, const rv_output *output, bool is_mwax, rv_n
                 "mwalib's programs will see which delays were applied, but pyuvdata refuses phased "
                 "MWA FITS and corrects cables again. For pyuvdata, write a .uvh5 file.");
 
-    size_t size;
-    char *header = primary_header(sink, 0, &(rv_tally){0}, &size);
-    if (!header)
-        return rv_out_of_memory(err);
-    free(header);
-    sink->primary_bytes = (int64_t)size;
     double hdu_bytes = (double)(sink->values.bytes + sink->weights.bytes);
-    sink->base.bytes = axes->n_bands * ((double)size + (double)axes->n_integrations * hdu_bytes);
+    for (int band = 0; band < axes->n_bands; band++) {
+        size_t size;
+        char *header = primary_header(sink, band, &(rv_tally){0}, &size);
+        if (!header)
+            return rv_out_of_memory(err);
+        free(header);
+        sink->primary_bytes[band] = (int64_t)size;
+        sink->base.bytes += (double)size + (double)axes->n_integrations * hdu_bytes;
+    }
     return RV_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "formats/uvfits/uvfits.h"
 
 #include "base/infile.h"
+#include "formats/sum.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -12,7 +13,8 @@ typedef struct {
     rv_table_copy base;
     const rv_uvfits_file *from;
     rv_outfile *to;
-    int64_t data_offset;
+    rv_fits_cards header; /* written last, with new checksums if the original has any */
+    uint32_t sum;
     uint8_t *buffer; /* holds RV_UVFITS_BATCH_BYTES and a row */
 } uvfits_copy;
 
@@ -40,9 +42,11 @@ static rv_status copy_write(rv_table_copy *base, int64_t first_row, size_t n_row
     rv_span words = rv_uvfits_chan_words(f, first_chan, n_chans);
     for (rv_span rows = {first_row, first_row + (int64_t)n_rows}; rows.first < rows.end;) {
         int64_t n = rv_uvfits_batch_rows(f, rows, words);
-        int64_t at = c->data_offset + rows.first * f->row_bytes + words.first * f->word_bytes;
+        int64_t at =
+            (int64_t)c->header.size + rows.first * f->row_bytes + words.first * f->word_bytes;
         size_t size = (size_t)((n - 1) * f->row_bytes + (words.end - words.first) * f->word_bytes);
         RV_TRY(rv_infile_read(c->to->fd, c->to->path, c->buffer, size, at, err));
+        c->sum = rv_sum_add(c->sum, ~rv_sum_of(c->buffer, size, 0));
         for (uint8_t *row = c->buffer; n-- > 0; row += f->row_bytes, rows.first++) {
             for (int chan = first_chan; chan < first_chan + n_chans; chan++) {
                 int64_t word = rv_uvfits_chan_words(f, chan, 1).first - words.first;
@@ -52,6 +56,7 @@ static rv_status copy_write(rv_table_copy *base, int64_t first_row, size_t n_row
                 }
             }
         }
+        c->sum = rv_sum_add(c->sum, rv_sum_of(c->buffer, size, 0));
         RV_TRY(rv_outfile_write(c->to, c->buffer, size, at, err));
     }
     return RV_OK;
@@ -59,52 +64,16 @@ static rv_status copy_write(rv_table_copy *base, int64_t first_row, size_t n_row
 
 static rv_status copy_finish(rv_table_copy *base, rv_error *err)
 {
-    (void)base, (void)err;
-    return RV_OK;
+    uvfits_copy *c = (uvfits_copy *)base;
+    rv_fits_seal(&c->header, c->sum);
+    return rv_outfile_write(c->to, c->header.text, c->header.size, 0, err);
 }
 
 static void copy_free(rv_table_copy *base)
 {
     free(((uvfits_copy *)base)->buffer);
+    free(((uvfits_copy *)base)->header.text);
     free(base);
-}
-
-static size_t find_card(const char *cards, const char *key)
-{
-    size_t at = 0;
-    while (strncmp(cards + at, key, strlen(key)) != 0)
-        at += RV_FITS_CARD;
-    return at;
-}
-
-static rv_status write_header(uvfits_copy *c, const json_t *record, rv_error *err)
-{
-    rv_fits fits;
-    size_t size;
-    rv_fits_create(&fits);
-    fits_create_img(fits.file, BYTE_IMG, 0, NULL, &fits.status);
-    fits_write_history(fits.file, "Values replaced by a model, by revis " RV_VERSION ".",
-                       &fits.status);
-    rv_fits_add_history(&fits, record);
-    char *cards = rv_fits_header_bytes(&fits, &size);
-    rv_fits_free(&fits);
-    if (!cards)
-        return rv_out_of_memory(err);
-
-    const char *old = c->from->cards.text, *added = cards + find_card(cards, "HISTORY ");
-    size_t n_kept = find_card(old, "END     "),
-           n_added = find_card(added, "END     ") + RV_FITS_CARD;
-    c->data_offset = rv_ceil_div((int64_t)(n_kept + n_added), RV_FITS_BLOCK) * RV_FITS_BLOCK;
-    char *header = malloc((size_t)c->data_offset);
-    if (header) {
-        memset(header, ' ', (size_t)c->data_offset);
-        memcpy(mempcpy(header, old, n_kept), added, n_added);
-    }
-    rv_status st = header ? rv_outfile_write(c->to, header, (size_t)c->data_offset, 0, err)
-                          : rv_out_of_memory(err);
-    free(header);
-    free(cards);
-    return st;
 }
 
 rv_status rv_uvfits_copy_open(rv_table_copy **out, const rv_table *table, rv_outfile *file,
@@ -115,19 +84,25 @@ rv_status rv_uvfits_copy_open(rv_table_copy **out, const rv_table *table, rv_out
     *out = (rv_table_copy *)c;
     if (!c)
         return rv_out_of_memory(err);
-    *c = (uvfits_copy){{copy_write, copy_finish, copy_free},
-                       f,
-                       file,
-                       0,
-                       malloc((size_t)(RV_UVFITS_BATCH_BYTES + f->row_bytes))};
-    if (!c->buffer)
+    *c = (uvfits_copy){
+        {copy_write, copy_finish, copy_free},
+        f,
+        file,
+        rv_fits_extend_history(&f->cards, rv_fits_find_card(&f->cards, "END     "),
+                               "Values replaced by a model, by revis " RV_VERSION ".", record),
+        0,
+        malloc((size_t)(RV_UVFITS_BATCH_BYTES + f->row_bytes))};
+    if (!c->buffer || !c->header.text)
         return rv_out_of_memory(err);
     RV_TRY(rv_outfile_check_space(file->path, (double)f->size, err));
-    RV_TRY(write_header(c, record, err));
+    int64_t data_end = f->data_offset + rv_fits_padded(table->n_rows * f->row_bytes);
     for (int64_t at = f->data_offset; at < f->size; at += RV_UVFITS_BATCH_BYTES) {
         size_t size = (size_t)RV_MIN(f->size - at, RV_UVFITS_BATCH_BYTES);
         RV_TRY(rv_infile_read(f->fd, table->path, c->buffer, size, at, err));
-        RV_TRY(rv_outfile_write(file, c->buffer, size, at - f->data_offset + c->data_offset, err));
+        c->sum = rv_sum_add(
+            c->sum, rv_sum_of(c->buffer, (size_t)rv_clamp(data_end - at, 0, (int64_t)size), 0));
+        RV_TRY(rv_outfile_write(file, c->buffer, size,
+                                at - f->data_offset + (int64_t)c->header.size, err));
     }
     return RV_OK;
 }

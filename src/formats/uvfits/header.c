@@ -77,18 +77,18 @@ static void put_structure(rv_fits *fits, const rv_output *output, const rv_aips_
         rv_fits_set_short_text(fits, rv_fits_key("PTYPE", i + 1).text, names[i]);
         rv_fits_set_real(fits, rv_fits_key("PSCAL", i + 1).text, 1, NULL);
         rv_fits_set_real(fits, rv_fits_key("PZERO", i + 1).text,
-                         i == FIRST_DATE ? rv_reference_day(axes).midnight_jd : 0, NULL);
+                         i == FIRST_DATE ? rv_reference_day(output).midnight_jd : 0, NULL);
     }
 }
 
 char *rv_uvfits_primary_header(const rv_output *output, const rv_aips_window *window,
-                               int64_t n_rows, const rv_tally *tally, size_t *size)
+                               const rv_part *part, int64_t n_rows, const rv_tally *tally,
+                               size_t *size)
 {
     const rv_obs *obs = output->axes->obs;
     rv_fits fits;
     rv_fits_create(&fits);
-    bool has_one_source = rv_output_n_sources(output) == 1,
-         overlap = rv_scans_overlap(output->axes);
+    bool has_one_source = rv_output_n_sources(output) == 1, overlap = rv_scans_overlap(output);
     rv_aips_source source = has_one_source ? rv_aips_source_of(output, 0) : (rv_aips_source){0};
     put_structure(&fits, output, window, n_rows, &source);
     rv_fits_set_real(&fits, "BSCALE", 1, NULL);
@@ -100,7 +100,7 @@ char *rv_uvfits_primary_header(const rv_output *output, const rv_aips_window *wi
     rv_fits_set_short_text(&fits, "INSTRUME", obs->telescope);
     if (output->axes->vlbi)
         rv_fits_set_short_text(&fits, "OBSERVER", output->axes->vlbi->experiment);
-    rv_fits_set_short_text(&fits, "DATE-OBS", rv_reference_day(output->axes).text);
+    rv_fits_set_short_text(&fits, "DATE-OBS", rv_reference_day(output).text);
     rv_fits_set_short_text(&fits, "ORIGIN", "revis " RV_VERSION);
     rv_fits_set_real(&fits, "OBSRA", source.ra, "[deg]");
     rv_fits_set_real(&fits, "OBSDEC", source.dec, "[deg]");
@@ -113,10 +113,13 @@ char *rv_uvfits_primary_header(const rv_output *output, const rv_aips_window *wi
         rv_fits_set_short_text(&fits, "BLTORDER", "time, baseline");
     rv_aips_put_grid(&fits, output, window);
     rv_fits_set_losses(&fits, tally);
+    rv_fits_reserve_primary_sums(&fits, 1 + (output->axes->vlbi != NULL) + !has_one_source);
     fits_write_history(fits.file, overlap ? "AIPS   SORT ORDER = 'T*'" : "AIPS   SORT ORDER = 'TB'",
                        &fits.status);
     fits_write_history(fits.file, "AIPS WTSCAL = 1.0", &fits.status);
-    rv_fits_add_history(&fits, output->provenance);
+    json_t *record = rv_part_record(output, part);
+    rv_fits_add_history(&fits, record);
+    json_decref(record);
     char *header = rv_fits_header_bytes(&fits, size);
     rv_fits_free(&fits);
     return header;

@@ -2,8 +2,10 @@
 #include "formats/uvfits/header.h"
 #include "formats/uvfits/uvfits.h"
 
+#include "base/arith.h"
 #include "base/text.h"
 #include "formats/rows.h"
+#include "obs/piece.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,6 +14,7 @@ typedef struct {
     rv_row_sink rows;
     int n_windows;
     rv_aips_window windows[RV_MAX_ROW_FILES];
+    rv_part parts[RV_MAX_ROW_FILES];
 } uvfits_sink;
 
 static rv_status uvfits_commit(rv_sink *base, const rv_tally *tally, rv_error *err)
@@ -20,12 +23,12 @@ static rv_status uvfits_commit(rv_sink *base, const rv_tally *tally, rv_error *e
     for (int f = 0; f < sink->n_windows; f++) {
         const rv_row_file *file = &sink->rows.files[f];
         size_t size = 0;
-        char *bytes = rv_uvfits_primary_header(base->output, &sink->windows[f],
+        char *bytes = rv_uvfits_primary_header(base->output, &sink->windows[f], &sink->parts[f],
                                                sink->rows.order.n_rows, tally, &size);
         assert(!bytes || (int64_t)size == file->offset);
-        RV_TRY(rv_row_file_put(file, bytes, size, 0, err));
+        RV_TRY(rv_row_file_put(file, bytes, size, 0, &file->sum, err));
         bytes = rv_uvfits_tables(base->output, &sink->windows[f], &size);
-        RV_TRY(rv_row_file_put(file, bytes, size, rv_row_file_end(&sink->rows, file), err));
+        RV_TRY(rv_row_file_put(file, bytes, size, rv_row_file_end(&sink->rows, file), NULL, err));
     }
     return rv_row_sink_commit(&sink->rows, err);
 }
@@ -41,9 +44,10 @@ rv_status rv_uvfits_check(const char *path, bool is_phased, bool raw, bool is_do
     return rv_aips_check("UVFITS", path, is_phased, raw, is_double, err);
 }
 
+/* Those of the whole job. */
 static rv_status find_windows(uvfits_sink *sink, rv_error *err)
 {
-    const rv_axes *axes = sink->rows.base.output->axes;
+    const rv_axes *axes = rv_output_whole(sink->rows.base.output)->axes;
     if (axes->vlbi) {
         sink->windows[sink->n_windows++] = rv_aips_all_bands(axes);
         return RV_OK;
@@ -71,38 +75,74 @@ static rv_status find_windows(uvfits_sink *sink, rv_error *err)
 
 /* One of several files is named for its bands: x_ch62-63.uvfits, x_ch109.uvfits. If it begins with
  * the narrow channel that ends a band, it is x_ch109_last.uvfits. */
-static char *window_path(const rv_output *output, const rv_aips_window *window)
+static void label_window(char label[RV_ENDING_BYTES], const rv_axes *axes,
+                         const rv_aips_window *window)
 {
-    const rv_axes *axes = output->axes;
-    const char *path = output->path, *dot = strrchr(rv_base_name(path), '.');
     int first = window->first_chan / axes->n_chans;
     int last = (window->first_chan + window->n_chans - 1) / axes->n_chans;
-    char label[64] = "";
-    rv_append(label, sizeof label, "_ch%d", axes->obs->bands[axes->bands[first]].id);
+    rv_append(label, RV_ENDING_BYTES, "_ch%d", axes->obs->bands[axes->bands[first]].id);
     if (last > first)
-        rv_append(label, sizeof label, "-%d", axes->obs->bands[axes->bands[last]].id);
-    dot = dot ? dot : path + strlen(path);
-    return rv_format("%.*s%s%s%s", (int)(dot - path), path, label,
-                     window->first_chan % axes->n_chans ? "_last" : "", dot);
+        rv_append(label, RV_ENDING_BYTES, "-%d", axes->obs->bands[axes->bands[last]].id);
+    if (window->first_chan % axes->n_chans)
+        rv_append(label, RV_ENDING_BYTES, "_last");
+}
+
+/* A piece has a file for each of the job's that it has channels of. */
+static void keep_own_windows(uvfits_sink *sink)
+{
+    const rv_output *output = sink->rows.base.output;
+    const rv_axes *axes = rv_output_whole(output)->axes;
+    const rv_part own = rv_part_of(output);
+    int n_files = sink->n_windows;
+    sink->n_windows = 0;
+    for (int f = 0; f < n_files; f++) {
+        rv_aips_window w = sink->windows[f];
+        int first = RV_MAX(w.first_chan, own.first_chan),
+            end = RV_MIN(w.first_chan + w.n_chans, own.first_chan + own.n_chans);
+        if (first >= end)
+            continue;
+        rv_part *part = &sink->parts[sink->n_windows];
+        *part = (rv_part){first,   end - first,          own.band_chans,       f,
+                          n_files, .step_s = own.step_s, own.tile_integrations};
+        if (n_files > 1)
+            label_window(part->ending, axes, &w);
+        sink->windows[sink->n_windows++] = (rv_aips_window){
+            first - own.first_chan, end - first,
+            rv_axes_chan_centre_hz(axes, first / axes->n_chans, first % axes->n_chans), w.width_hz,
+            w.n_ifs};
+    }
+}
+
+static rv_status add_file(uvfits_sink *sink, int index, rv_error *err)
+{
+    const rv_output *output = sink->rows.base.output;
+    const rv_aips_window *w = &sink->windows[index];
+    char label[RV_ENDING_BYTES] = "";
+    size_t size = 0;
+    char *header = rv_uvfits_primary_header(output, w, &sink->parts[index], sink->rows.order.n_rows,
+                                            &(rv_tally){0}, &size);
+    if (!header)
+        return rv_out_of_memory(err);
+    free(header);
+    if (sink->n_windows > 1)
+        label_window(label, output->axes, w);
+    sink->rows.files[sink->rows.n_files++] =
+        (rv_row_file){w->first_chan, w->n_chans, rv_piece_path(output->path, false, label),
+                      .offset = (int64_t)size};
+    return RV_OK;
 }
 
 static rv_status plan_files(uvfits_sink *sink, rv_error *err)
 {
     rv_row_sink *rows = &sink->rows;
     const rv_output *output = rows->base.output;
-    size_t header_bytes = 0, table_bytes = 0;
-    char *header = rv_uvfits_primary_header(output, sink->windows, rows->order.n_rows,
-                                            &(rv_tally){0}, &header_bytes);
+    size_t table_bytes = 0;
     char *tables = rv_uvfits_tables(output, sink->windows, &table_bytes);
-    rv_status st = header && tables ? RV_OK : rv_out_of_memory(err);
-    free(header);
+    if (!tables)
+        return rv_out_of_memory(err);
     free(tables);
-    RV_TRY(st);
-    for (const rv_aips_window *w = sink->windows; w < sink->windows + sink->n_windows; w++)
-        rows->files[rows->n_files++] =
-            (rv_row_file){w->first_chan, w->n_chans,
-                          sink->n_windows > 1 ? window_path(output, w) : strdup(output->path),
-                          .offset = (int64_t)header_bytes};
+    for (int f = 0; f < sink->n_windows; f++)
+        RV_TRY(add_file(sink, f, err));
     rows->parameter_words = rv_uvfits_n_parameters(output);
     rows->put_parameters = rv_uvfits_parameters;
     RV_TRY(rv_row_sink_plan(rows, err));
@@ -122,6 +162,7 @@ static rv_status uvfits_plan(rv_sink **out, const rv_output *output, rv_notes *n
     RV_TRY(rv_row_sink_init(&sink->rows, &ops, output, false, err));
     RV_TRY(rv_aips_check_output("UVFITS", output, err));
     RV_TRY(find_windows(sink, err));
+    keep_own_windows(sink);
     RV_TRY(plan_files(sink, err));
     if (sink->n_windows > 1)
         rv_note(notes, RV_NOTE,

@@ -6,10 +6,11 @@
 
 #include <string.h>
 
-static void put_array_keys(rv_fits *fits, const rv_axes *axes, const rv_aips_window *window)
+static void put_array_keys(rv_fits *fits, const rv_output *output, const rv_aips_window *window)
 {
+    const rv_axes *axes = output->axes;
     rv_fits_set_integer(fits, "EXTVER", 1, "subarray");
-    rv_aips_put_array(fits, axes, axes->vlbi, window->first_hz);
+    rv_aips_put_array(fits, output, axes->vlbi, window->first_hz);
     rv_fits_set_short_text(fits, "XYZHAND", "RIGHT");
     rv_fits_set_short_text(fits, "FRAME", "ITRF");
     rv_fits_set_integer(fits, "NUMORB", 0, NULL);
@@ -41,8 +42,9 @@ static void put_antenna(rv_fits *fits, const rv_axes *axes, int a)
     rv_fits_put_number(fits, RV_AIPS_NUMBER_COLUMN, a, antenna->number);
 }
 
-static void put_antennas(rv_fits *fits, const rv_axes *axes, const rv_aips_window *window)
+static void put_antennas(rv_fits *fits, const rv_output *output, const rv_aips_window *window)
 {
+    const rv_axes *axes = output->axes;
     int name_chars = RV_AIPS_NAME_CHARS, n = window->n_ifs;
     for (int a = 0; a < axes->n_antennas; a++)
         name_chars = RV_MAX(name_chars, (int)strlen(rv_axes_antenna(axes, a)->name));
@@ -64,7 +66,7 @@ static void put_antennas(rv_fits *fits, const rv_axes *axes, const rv_aips_windo
         {RV_AIPS_NUMBER_COLUMN, 1, 'J', ""},
     };
     rv_fits_add_table(fits, "AIPS AN", columns, RV_COUNT(columns));
-    put_array_keys(fits, axes, window);
+    put_array_keys(fits, output, window);
     fits_insert_rows(fits->file, 0, axes->n_antennas, &fits->status);
     for (int a = 0; a < axes->n_antennas; a++)
         put_antenna(fits, axes, a);
@@ -116,7 +118,7 @@ char *rv_uvfits_tables(const rv_output *output, const rv_aips_window *window, si
     rv_fits_create(&fits);
     if (output->axes->vlbi)
         put_frequencies(&fits, output->axes, window);
-    put_antennas(&fits, output->axes, window);
+    put_antennas(&fits, output, window);
     if (rv_output_n_sources(output) > 1)
         put_sources(&fits, output, window);
     return rv_fits_into_extensions(&fits, size);

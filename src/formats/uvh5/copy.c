@@ -2,9 +2,12 @@
 #include "formats/uvh5/table.h"
 
 #include "base/text.h"
+#include "formats/sum.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     rv_table_copy base;
@@ -35,16 +38,21 @@ static rv_status uvh5_write(rv_table_copy *base, int64_t first_row, size_t n_row
     rv_h5_check(h5, H5Dwrite(c->values, c->sample, memory, stored, H5P_DEFAULT, samples));
     H5Sclose(stored);
     H5Sclose(memory);
-    rv_outfile_wrote(c->file, n_rows * (size_t)(n_chans * c->n_products) * 2 * sizeof(float));
+    size_t n_samples = n_rows * (size_t)(n_chans * c->n_products);
+    uint32_t sum = 0, words[2];
+    for (size_t i = 0; i < n_samples; i++) {
+        memcpy(words, &samples[i], sizeof words);
+        sum = rv_sum_add(sum, rv_sum_add(be32toh(words[0]), be32toh(words[1])));
+    }
+    rv_h5_add_sum(h5, c->values, sum);
+    rv_outfile_wrote(c->file, n_samples * 2 * sizeof(float));
     return outcome(c, err);
 }
 
 static rv_status uvh5_finish(rv_table_copy *base, rv_error *err)
 {
     uvh5_copy *c = (uvh5_copy *)base;
-    rv_h5_check(&c->h5, H5Fflush(c->h5.file, H5F_SCOPE_LOCAL));
-    if (!c->h5.failed)
-        rv_h5_close(&c->h5);
+    rv_h5_finish(&c->h5);
     return outcome(c, err);
 }
 

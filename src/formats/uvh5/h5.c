@@ -1,6 +1,7 @@
 #include "formats/uvh5/h5.h"
 
 #include "base/arith.h"
+#include "formats/sum.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -42,6 +43,8 @@ void rv_h5_open(rv_h5 *h5, const char *path)
 void rv_h5_create(rv_h5 *h5, const char *path)
 {
     hid_t access = new_access(h5);
+    /* From this version on, all of the library's own structures have checksums. */
+    rv_h5_check(h5, H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110));
     h5->file = rv_h5_check(h5, H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
     h5->links = rv_h5_check(h5, H5Pcreate(H5P_LINK_CREATE));
     rv_h5_check(h5, H5Pset_create_intermediate_group(h5->links, 1));
@@ -78,7 +81,56 @@ static hid_t new_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape sh
         rv_h5_check(h5, H5Dcreate2(h5->file, name, type, space, h5->links, creation, H5P_DEFAULT));
     H5Pclose(creation);
     H5Sclose(space);
+    rv_h5_add_sum(h5, dataset, 0);
     return dataset;
+}
+
+static int index_of(const rv_h5 *h5, hid_t dataset)
+{
+    int i = 0;
+    while (i < h5->n_summed && h5->summed[i].dataset != dataset)
+        i++;
+    return i;
+}
+
+void rv_h5_add_sum(rv_h5 *h5, hid_t dataset, uint32_t sum)
+{
+    int i = index_of(h5, dataset);
+    assert(i < RV_H5_MAX_SUMMED);
+    h5->summed[i].sum = i < h5->n_summed ? rv_sum_add(h5->summed[i].sum, sum) : sum;
+    h5->summed[i].dataset = dataset;
+    h5->n_summed += i == h5->n_summed;
+}
+
+void rv_h5_end_dataset(rv_h5 *h5, hid_t dataset)
+{
+    int i = index_of(h5, dataset);
+    hid_t space = new_space(h5, (rv_h5_shape){0});
+    hid_t attribute = rv_h5_check(
+        h5, H5Acreate2(dataset, RV_H5_SUM, H5T_NATIVE_UINT32, space, H5P_DEFAULT, H5P_DEFAULT));
+    rv_h5_check(h5, H5Awrite(attribute, H5T_NATIVE_UINT32, &h5->summed[i].sum));
+    rv_h5_check(h5, H5Aclose(attribute));
+    H5Sclose(space);
+    rv_h5_check(h5, H5Dclose(dataset));
+    h5->summed[i] = h5->summed[--h5->n_summed];
+}
+
+void rv_h5_finish(rv_h5 *h5)
+{
+    while (h5->n_summed > 0 && !h5->failed)
+        rv_h5_end_dataset(h5, h5->summed[0].dataset);
+    if (!h5->failed)
+        rv_h5_check(h5, H5Fflush(h5->file, H5F_SCOPE_LOCAL));
+    if (!h5->failed)
+        rv_h5_close(h5);
+}
+
+static size_t count_bytes(hid_t type, rv_h5_shape shape, int first_axis)
+{
+    size_t bytes = H5Tget_size(type);
+    for (int axis = first_axis; axis < shape.rank; axis++)
+        bytes *= shape.lengths[axis];
+    return bytes;
 }
 
 hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
@@ -97,7 +149,15 @@ void rv_h5_put(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape, const
 {
     hid_t dataset = rv_h5_dataset(h5, name, type, shape, NULL, NULL);
     rv_h5_check(h5, H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
-    rv_h5_check(h5, H5Dclose(dataset));
+    rv_h5_add_sum(h5, dataset, rv_sum_of(values, count_bytes(type, shape, 0), 0));
+    rv_h5_end_dataset(h5, dataset);
+}
+
+void rv_h5_put_constant(rv_h5 *h5, const char *name, hid_t type, int64_t count, const void *value)
+{
+    hsize_t chunk = (hsize_t)RV_MIN(count, 1 << 16);
+    rv_h5_end_dataset(
+        h5, rv_h5_dataset(h5, name, type, (rv_h5_shape){1, {(hsize_t)count}}, &chunk, value));
 }
 
 void rv_h5_put_integer(rv_h5 *h5, const char *name, int64_t value)
@@ -166,6 +226,13 @@ void rv_h5_write_block(rv_h5 *h5, hid_t dataset, hid_t type, const hsize_t *corn
     hid_t memory = new_space(h5, shape), file = rv_h5_check(h5, H5Dget_space(dataset));
     rv_h5_check(h5, H5Sselect_hyperslab(file, H5S_SELECT_SET, corner, NULL, shape.lengths, NULL));
     rv_h5_check(h5, H5Dwrite(dataset, type, memory, file, H5P_DEFAULT, values));
+    hsize_t lengths[3] = {0}, first = 0;
+    H5Sget_simple_extent_dims(file, lengths, NULL);
+    for (int axis = 0; axis < shape.rank; axis++)
+        first = first * lengths[axis] + corner[axis];
+    rv_h5_add_sum(
+        h5, dataset,
+        rv_sum_of(values, count_bytes(type, shape, 0), (int64_t)(first * H5Tget_size(type) % 4)));
     H5Sclose(file);
     H5Sclose(memory);
 }
@@ -174,4 +241,79 @@ void rv_h5_write_rows(rv_h5 *h5, hid_t dataset, hid_t type, hsize_t first, rv_h5
                       const void *values)
 {
     rv_h5_write_block(h5, dataset, type, (hsize_t[3]){first}, shape, values);
+}
+
+void rv_h5_write_chunk(rv_h5 *h5, hid_t dataset, const hsize_t *corner, const rv_h5_chunk *chunk)
+{
+    if (h5->failed)
+        return;
+    rv_h5_check(h5, H5Dwrite_chunk(dataset, H5P_DEFAULT, chunk->skipped, corner, chunk->size,
+                                   chunk->bytes));
+    rv_h5_add_sum(h5, dataset, chunk->sum);
+}
+
+/* The library gives one answer for a chunk that is absent, and for one that it cannot look up. The
+ * dataset's sum tells them apart. */
+bool rv_h5_read_chunk(hid_t dataset, const hsize_t *corner, rv_h5_chunk *chunk)
+{
+    hsize_t size = 0;
+    chunk->size = chunk->sum = 0;
+    if (H5Dget_chunk_storage_size(dataset, corner, &size) < 0 || size == 0)
+        return true;
+    if (size > chunk->capacity) {
+        free(chunk->bytes);
+        chunk->bytes = size <= UINT32_MAX ? malloc(size) : NULL;
+        chunk->capacity = chunk->bytes ? size : 0;
+    }
+    if (!chunk->bytes ||
+        H5Dread_chunk(dataset, H5P_DEFAULT, corner, &chunk->skipped, chunk->bytes) < 0)
+        return false;
+    chunk->size = size;
+    chunk->sum = rv_sum_of(chunk->bytes, size, 0);
+    return true;
+}
+
+bool rv_h5_form_of(hid_t dataset, rv_h5_form *form)
+{
+    hid_t space = H5Dget_space(dataset), creation = H5Dget_create_plist(dataset);
+    *form = (rv_h5_form){H5Dget_type(dataset), .shape.rank = H5Sget_simple_extent_ndims(space)};
+    int rank = form->shape.rank;
+    form->element_bytes = H5Tget_size(form->type);
+    form->is_deflated = H5Pget_nfilters(creation) > 0;
+    bool good = rank >= 0 && rank <= 3 && H5Tdetect_class(form->type, H5T_VLEN) == 0 &&
+                H5Tis_variable_str(form->type) == 0 &&
+                H5Sget_simple_extent_dims(space, form->shape.lengths, NULL) >= 0 &&
+                (H5Pget_layout(creation) != H5D_CHUNKED ||
+                 (H5Pget_chunk(creation, rank, form->chunk) == rank &&
+                  (form->element_bytes > sizeof form->fill ||
+                   H5Pget_fill_value(creation, form->type, form->fill) >= 0)));
+    form->row_bytes = good ? count_bytes(form->type, form->shape, 1) : 0;
+    H5Pclose(creation);
+    H5Sclose(space);
+    return form->row_bytes > 0;
+}
+
+bool rv_h5_read_rows(hid_t dataset, const rv_h5_form *form, hsize_t first, hsize_t n_rows,
+                     void *out)
+{
+    if (form->shape.rank == 0)
+        return H5Dread(dataset, form->type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out) >= 0;
+    hsize_t count[] = {n_rows, form->shape.lengths[1], form->shape.lengths[2]};
+    hid_t memory = H5Screate_simple(form->shape.rank, count, NULL), file = H5Dget_space(dataset);
+    bool good =
+        H5Sselect_hyperslab(file, H5S_SELECT_SET, (hsize_t[3]){first}, NULL, count, NULL) >= 0 &&
+        H5Dread(dataset, form->type, memory, file, H5P_DEFAULT, out) >= 0;
+    H5Sclose(file);
+    H5Sclose(memory);
+    return good;
+}
+
+bool rv_h5_get_sum(hid_t dataset, uint32_t *sum)
+{
+    hid_t attribute = H5Aopen(dataset, RV_H5_SUM, H5P_DEFAULT), space = H5Aget_space(attribute);
+    bool good =
+        H5Sget_simple_extent_npoints(space) == 1 && H5Aread(attribute, H5T_NATIVE_UINT32, sum) >= 0;
+    H5Sclose(space);
+    H5Aclose(attribute);
+    return good;
 }

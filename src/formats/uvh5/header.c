@@ -2,12 +2,24 @@
 
 #include "base/arith.h"
 #include "base/text.h"
+#include "formats/part.h"
 
 #include <ctype.h>
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+typedef struct {
+    char text[64];
+} dataset_name;
+
+static dataset_name item_of(const char *group, const char *item)
+{
+    dataset_name name;
+    snprintf(name.text, sizeof name.text, "%s/%s", group, item);
+    return name;
+}
 
 static rv_h5_shape list_of(int64_t count)
 {
@@ -44,7 +56,7 @@ static bool has_rows(const rv_row_order *order, int a, int b)
     return !vlbi;
 }
 
-static void put_counts(rv_h5 *h5, const rv_row_order *order)
+static void put_counts(rv_h5 *h5, const char *group, const rv_row_order *order)
 {
     int64_t n_antennas = 0, n_baselines = 0;
     for (int a = 0; a < order->axes->n_antennas; a++) {
@@ -52,10 +64,10 @@ static void put_counts(rv_h5 *h5, const rv_row_order *order)
         for (int b = a; b < order->axes->n_antennas; b++)
             n_baselines += has_rows(order, a, b);
     }
-    rv_h5_put_integer(h5, "Header/Nants_data", n_antennas);
-    rv_h5_put_integer(h5, "Header/Nbls", n_baselines);
-    rv_h5_put_integer(h5, "Header/Nblts", order->n_rows);
-    rv_h5_put_integer(h5, "Header/Ntimes", count_times(order));
+    rv_h5_put_integer(h5, item_of(group, "Nants_data").text, n_antennas);
+    rv_h5_put_integer(h5, item_of(group, "Nbls").text, n_baselines);
+    rv_h5_put_integer(h5, item_of(group, "Nblts").text, order->n_rows);
+    rv_h5_put_integer(h5, item_of(group, "Ntimes").text, count_times(order));
 }
 
 static void put_antennas(rv_h5 *h5, const rv_axes *axes, const rv_site *site)
@@ -100,7 +112,7 @@ static void put_antennas(rv_h5 *h5, const rv_axes *axes, const rv_site *site)
 }
 
 /* A spectral window is a run of channels without a gap, or for VLBI a band. */
-static void put_frequencies(rv_h5 *h5, const rv_axes *axes)
+static void put_frequencies(rv_h5 *h5, const char *group, const rv_axes *axes)
 {
     int64_t count = (int64_t)axes->n_bands * axes->n_chans;
     double *centres = calloc(2 * (size_t)count, sizeof *centres), *widths = centres + count;
@@ -117,28 +129,22 @@ static void put_frequencies(rv_h5 *h5, const rv_axes *axes)
         windows[i] = n_windows - 1;
     }
     if (centres && windows) {
-        rv_h5_put_integer(h5, "Header/Nfreqs", count);
-        rv_h5_put_integer(h5, "Header/Nspws", n_windows);
-        rv_h5_put(h5, "Header/freq_array", H5T_NATIVE_DOUBLE, list_of(count), centres);
-        rv_h5_put(h5, "Header/channel_width", H5T_NATIVE_DOUBLE, list_of(count), widths);
-        rv_h5_put(h5, "Header/flex_spw_id_array", H5T_NATIVE_INT32, list_of(count), windows);
+        rv_h5_put_integer(h5, item_of(group, "Nfreqs").text, count);
+        rv_h5_put_integer(h5, item_of(group, "Nspws").text, n_windows);
+        rv_h5_put(h5, item_of(group, "freq_array").text, H5T_NATIVE_DOUBLE, list_of(count),
+                  centres);
+        rv_h5_put(h5, item_of(group, "channel_width").text, H5T_NATIVE_DOUBLE, list_of(count),
+                  widths);
+        rv_h5_put(h5, item_of(group, "flex_spw_id_array").text, H5T_NATIVE_INT32, list_of(count),
+                  windows);
         for (int32_t i = 0; i < n_windows; i++)
             windows[i] = i;
-        rv_h5_put(h5, "Header/spw_array", H5T_NATIVE_INT32, list_of(n_windows), windows);
+        rv_h5_put(h5, item_of(group, "spw_array").text, H5T_NATIVE_INT32, list_of(n_windows),
+                  windows);
     }
     free(centres);
     free(windows);
 }
-
-static void put_constant(rv_h5 *h5, const char *name, hid_t type, int64_t count, const void *value)
-{
-    hsize_t chunk = (hsize_t)RV_MIN(count, 1 << 16);
-    rv_h5_check(h5, H5Dclose(rv_h5_dataset(h5, name, type, list_of(count), &chunk, value)));
-}
-
-typedef struct {
-    char text[64];
-} dataset_name;
 
 static dataset_name catalogue_item(int source, const char *item)
 {
@@ -246,19 +252,30 @@ static void begin_rows(rv_h5 *h5, rv_uvh5_rows *rows, const rv_site *site)
     for (int i = 0; i < rows->n_varying; i++)
         rows->varying[i] = rv_h5_dataset(h5, names[i], real, list, NULL, NULL);
     if (rows->n_varying < RV_UVH5_REALS) {
-        put_constant(h5, names[2], real, n_rows, &site->latitude_rad);
-        put_constant(h5, names[3], real, n_rows, &(double){0});
+        rv_h5_put_constant(h5, names[2], real, n_rows, &site->latitude_rad);
+        rv_h5_put_constant(h5, names[3], real, n_rows, &(double){0});
     }
     rows->uvw = rv_h5_dataset(h5, "Header/uvw_array", real, vectors, NULL, NULL);
     rows->n_numbered = count_numbered(axes);
     for (int i = 0; i < rows->n_numbered; i++)
         rows->numbered[i] = rv_h5_dataset(h5, numbered[i], whole, list, NULL, NULL);
     if (axes->vlbi)
-        put_scan_names(h5, axes->vlbi);
+        put_scan_names(h5, rv_output_whole(rows->output)->axes->vlbi);
     else
-        put_constant(h5, numbered[2], whole, n_rows, &(int32_t){0});
+        rv_h5_put_constant(h5, numbered[2], whole, n_rows, &(int32_t){0});
     if (!allocate_rows(rows))
         rv_h5_check(h5, -1);
+}
+
+static void put_job(rv_h5 *h5, const rv_output *whole, rv_row_kind kind)
+{
+    rv_row_order order;
+    if (rv_row_order_init(&order, whole, kind, &(rv_error){""}) == RV_OK)
+        put_counts(h5, RV_UVH5_JOB, &order);
+    else
+        rv_h5_check(h5, -1);
+    put_frequencies(h5, RV_UVH5_JOB, whole->axes);
+    rv_row_order_free(&order);
 }
 
 void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output,
@@ -274,7 +291,7 @@ void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output
 
     rv_h5_put_text(h5, "Header/version", "1.2");
     rv_h5_put_text(h5, "Header/vis_units", "uncalib");
-    if (!rv_scans_overlap(axes)) /* else the baselines of one time may be in any order */
+    if (!rv_scans_overlap(output)) /* else the baselines of one time may be in any order */
         rv_h5_put_text(h5, "Header/blt_order", "time, baseline");
     rv_h5_put_text(h5, "Header/telescope_name", obs->telescope);
     rv_h5_put_text(h5, "Header/instrument", obs->telescope);
@@ -284,16 +301,18 @@ void rv_uvh5_begin_header(rv_h5 *h5, rv_uvh5_rows *rows, const rv_output *output
     rv_h5_put_real(h5, "Header/altitude", site.height_m);
     if (!isnan(obs->dut1_s))
         rv_h5_put_real(h5, "Header/dut1", obs->dut1_s);
-    put_counts(h5, order);
+    put_counts(h5, "Header", order);
     rv_h5_put_integer(h5, "Header/Npols", n_products);
     rv_h5_put(h5, "Header/polarization_array", H5T_NATIVE_INT32, list_of(n_products),
               (int32_t[]){first, first - 1, first - 2, first - 3});
-    put_constant(h5, "Header/integration_time", H5T_NATIVE_DOUBLE, order->n_rows,
-                 &(double){rv_axes_integration_s(axes)});
+    rv_h5_put_constant(h5, "Header/integration_time", H5T_NATIVE_DOUBLE, order->n_rows,
+                       &(double){rv_axes_integration_s(axes)});
     put_antennas(h5, axes, &site);
-    put_frequencies(h5, axes);
+    put_frequencies(h5, "Header", axes);
     put_catalogue(h5, output);
     put_keywords(h5, output);
+    if (output->whole && output->first_integration == 0 && output->first_band == 0)
+        put_job(h5, output->whole, order->kind);
     begin_rows(h5, rows, &site);
 }
 
@@ -348,7 +367,8 @@ void rv_uvh5_write_rows(rv_h5 *h5, rv_uvh5_rows *rows, int64_t first_integration
 
 void rv_uvh5_end_header(rv_h5 *h5, const rv_output *output, const rv_tally *tally)
 {
-    json_t *record = json_deep_copy(output->provenance);
+    rv_part part = rv_part_of(output);
+    json_t *record = rv_part_record(output, &part);
     json_object_set_new(record, "losses", rv_tally_json(tally));
     char *json = json_dumps(record, JSON_ENSURE_ASCII);
     char *history = rv_format(

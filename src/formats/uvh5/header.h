@@ -6,6 +6,10 @@
 #include "formats/order.h"
 #include "formats/uvh5/h5.h"
 
+/* A job's first piece has this group, with the whole's version of each item of /Header that sums up
+ * all rows or lists all channels. */
+#define RV_UVH5_JOB "Job"
+
 enum { RV_UVH5_REALS = 4 };   /* the time, and the apparent RA, declination and position angle */
 enum { RV_UVH5_NUMBERS = 4 }; /* of the two antennas, the source and the scan */
 

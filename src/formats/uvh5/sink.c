@@ -9,6 +9,7 @@
 
 #include "base/arith.h"
 #include "base/outfile.h"
+#include "formats/sum.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -109,12 +110,12 @@ static rv_status uvh5_open(rv_sink *base, rv_error *err)
 
 /* `skipped` has a bit for each of the dataset's filters that the bytes have not been through. */
 static void write_chunk(uvh5_sink *sink, hid_t dataset, const rv_tile *tile, const void *bytes,
-                        size_t size, uint32_t skipped)
+                        size_t size, uint32_t skipped, uint32_t sum)
 {
     hsize_t corner[] = {(hsize_t)rv_row_order_first(&sink->order, tile->first_integration),
                         (hsize_t)tile->first_chan, 0};
-    if (!sink->h5.failed)
-        rv_h5_check(&sink->h5, H5Dwrite_chunk(dataset, H5P_DEFAULT, skipped, corner, size, bytes));
+    rv_h5_write_chunk(&sink->h5, dataset, corner,
+                      &(rv_h5_chunk){(void *)bytes, size, size, skipped, sum});
 }
 
 static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool repeats,
@@ -123,7 +124,8 @@ static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool
     if (!repeats)
         p->packed_bytes = 0;
     if (!packs) {
-        write_chunk(sink, p->dataset, tile, p->plain, p->bytes, 1);
+        write_chunk(sink, p->dataset, tile, p->plain, p->bytes, 1,
+                    rv_sum_of(p->plain, p->bytes, 0));
         return;
     }
     if (p->packed_bytes == 0) {
@@ -131,14 +133,16 @@ static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool
         if (compress2(p->packed, &p->packed_bytes, p->plain, p->bytes, Z_BEST_SPEED) != Z_OK)
             rv_h5_check(&sink->h5, -1);
     }
-    write_chunk(sink, p->dataset, tile, p->packed, p->packed_bytes, 0);
+    write_chunk(sink, p->dataset, tile, p->packed, p->packed_bytes, 0,
+                rv_sum_of(p->packed, p->packed_bytes, 0));
 }
 
 static void write_weights(uvh5_sink *sink, const rv_tile *tile)
 {
     const rv_axes *axes = sink->base.output->axes;
     if (tile->weights) {
-        write_chunk(sink, sink->weights.dataset, tile, tile->weights, sink->weights.bytes, 1);
+        write_chunk(sink, sink->weights.dataset, tile, tile->weights, sink->weights.bytes, 1,
+                    rv_sum_of(tile->weights, sink->weights.bytes, 0));
         return;
     }
     int first = tile->first_chan % axes->n_chans, n_products = sink->base.layout.row_products;
@@ -223,11 +227,12 @@ static void write_present_rows(uvh5_sink *sink, const rv_tile *tile)
 static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
 {
     uvh5_sink *sink = (uvh5_sink *)base;
+    size_t bytes = sink->tile_values * sink->value_bytes;
+    uint32_t sum = sink->order.kind == RV_ALL_BASELINES ? rv_sum_of(tile->values, bytes, 0) : 0;
     pthread_mutex_lock(&sink->lock);
     rv_h5_check(&sink->h5, 0); /* silences the library in this thread */
     if (sink->order.kind == RV_ALL_BASELINES) {
-        write_chunk(sink, sink->values, tile, tile->values, sink->tile_values * sink->value_bytes,
-                    0);
+        write_chunk(sink, sink->values, tile, tile->values, bytes, 0, sum);
         write_weights(sink, tile);
         write_flags(sink, tile);
     } else {
@@ -237,7 +242,7 @@ static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
         rv_uvh5_write_rows(&sink->h5, &sink->rows, tile->first_integration, tile->n_integrations);
     rv_status st = outcome(sink, err);
     pthread_mutex_unlock(&sink->lock);
-    rv_outfile_wrote(sink->file, sink->tile_values * sink->value_bytes);
+    rv_outfile_wrote(sink->file, bytes);
     return st;
 }
 
@@ -247,8 +252,7 @@ static rv_status uvh5_commit(rv_sink *base, const rv_tally *tally, rv_error *err
     H5Tclose(sink->pair);
     H5Tclose(sink->boolean);
     rv_uvh5_end_header(&sink->h5, base->output, tally);
-    rv_h5_check(&sink->h5, H5Fflush(sink->h5.file, H5F_SCOPE_LOCAL));
-    rv_h5_close(&sink->h5);
+    rv_h5_finish(&sink->h5);
     RV_TRY(outcome(sink, err));
     return rv_outfile_commit(&sink->file, 1, err);
 }
@@ -284,9 +288,9 @@ static rv_status uvh5_plan(rv_sink **out, const rv_output *output, rv_notes *not
 
     const rv_axes *axes = output->axes;
     const rv_layout *layout = &sink->base.layout;
-    bool overlap = rv_scans_overlap(axes);
-    RV_TRY(rv_row_order_init(&sink->order, axes, overlap ? RV_PRESENT_BASELINES : RV_ALL_BASELINES,
-                             err));
+    bool overlap = rv_scans_overlap(output);
+    RV_TRY(rv_row_order_init(&sink->order, output,
+                             overlap ? RV_PRESENT_BASELINES : RV_ALL_BASELINES, err));
     double row_bytes = (double)rv_uvh5_row_bytes(axes);
     sink->value_bytes = rv_layout_value_bytes(layout);
     sink->tile_values = rv_tile_values(output, layout);
