@@ -1,7 +1,10 @@
 #include "inspect/inspect.h"
+#include "base/arith.h"
 #include "base/text.h"
 #include "cli/options.h"
 #include "cli/print.h"
+#include "formats/verify.h"
+#include "inspect/output.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +14,7 @@ enum { INDENT = 12, LINE_WIDTH = 100, MAX_ROWS = 16 };
 typedef struct {
     rv_source_options options;
     cli_source source;
-    bool json;
+    bool json, verifies;
 } arguments;
 
 static error_t parse(int key, char *text, struct argp_state *state)
@@ -20,6 +23,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
     arguments *args = state->input;
     if (key == CLI_FIRST_KEY)
         args->json = true;
+    else if (key == CLI_FIRST_KEY + 1)
+        args->verifies = true;
     else if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &args->source;
     else
@@ -239,30 +244,195 @@ static rv_status print_json(const json_t *facts, rv_error *err)
     return RV_OK;
 }
 
+/* Text from a file must not steer the terminal. */
+static void print_text(const char *before, const json_t *text)
+{
+    char *printable = rv_printable(json_is_string(text) ? json_string_value(text) : "unknown");
+    printf("%s%s", before, printable ? printable : "");
+    free(printable);
+}
+
+static void print_words(const char *title, const json_t *words)
+{
+    size_t i;
+    json_t *word;
+    printf("%-*s%s", INDENT - 1, title, json_array_size(words) ? "" : " none");
+    json_array_foreach(words, i, word)
+        print_text(" ", word);
+    putchar('\n');
+}
+
+static void print_rows(const char *title, const json_t *texts)
+{
+    size_t i;
+    json_t *text;
+    json_array_foreach(texts, i, text) {
+        if (start_row(title, i, json_array_size(texts))) {
+            print_text("", text);
+            putchar('\n');
+        }
+    }
+}
+
+static void print_range(const char *name, const json_t *piece, const char *count_key)
+{
+    const json_t *span = json_object_get(piece, name);
+    printf("%s %.0f to %.0f of %.0f", name, json_number_value(json_array_get(span, 0)),
+           json_number_value(json_array_get(span, 1)) - 1, cli_number(piece, count_key));
+}
+
+static void print_record(const json_t *record)
+{
+    const json_t *piece = json_object_get(record, "piece"),
+                 *merged = json_object_get(record, "merged"),
+                 *losses = json_object_get(record, "losses");
+    char causes[256];
+    print_text("written by  ", json_object_get(record, "program"));
+    print_text(" ", json_object_get(record, "version"));
+    print_words("\ncommand    ", json_object_get(record, "command"));
+    printf("input files %.0f\n", cli_number(record, "n_input_files"));
+    print_rows("", json_object_get(record, "inputs"));
+    print_words("corrections", json_object_get(record, "corrections"));
+    print_rows("notes", json_object_get(record, "notes"));
+    cli_list_causes(losses, causes, sizeof causes);
+    printf("lost        %.3g%% of %.0f samples", 100 * cli_number(losses, "lost_fraction"),
+           cli_number(losses, "total_samples"));
+    json_t *list = json_sprintf("%s%s", *causes ? "; " : "", causes);
+    print_text("", list);
+    json_decref(list);
+    putchar('\n');
+    if (piece) {
+        printf("piece       of shard %.0f/%.0f: ", cli_number(piece, "shard"),
+               cli_number(piece, "n_shards"));
+        print_range("integrations", piece, "job_integrations");
+        printf(", ");
+        print_range("bands", piece, "job_bands");
+        puts(", counted from 0");
+    }
+    if (merged) {
+        printf("merged      from %.0f pieces\n", cli_number(merged, "n_pieces"));
+        print_words("", json_object_get(merged, "command"));
+    }
+}
+
+static void print_output(const json_t *facts)
+{
+    print_text("file        ", json_object_get(facts, "path"));
+    print_text("\nformat      ", json_object_get(facts, "format"));
+    printf(", %s\n", cli_quantity(facts, "size_bytes", RV_BYTES).text);
+    if (cli_number(facts, "n_integrations") > 0)
+        printf("resolution  %.0f x %s, %s\n", cli_number(facts, "n_integrations"),
+               cli_quantity(facts, "time_res_s", RV_SECONDS).text,
+               cli_quantity(facts, "freq_res_hz", RV_HERTZ).text);
+    if (cli_number(facts, "n_antennas") > 0)
+        printf("antennas    %.0f\n", cli_number(facts, "n_antennas"));
+    if (cli_number(facts, "n_rows") > 0) {
+        printf("rows        %.0f, from %s to %s UTC\n", cli_number(facts, "n_rows"),
+               cli_string(facts, "first_utc"), cli_string(facts, "last_utc"));
+        printf("channels    %.0f, from %s to %s; products: %.0f\n", cli_number(facts, "n_channels"),
+               cli_quantity(facts, "first_channel_hz", RV_HERTZ).text,
+               cli_quantity(facts, "last_channel_hz", RV_HERTZ).text,
+               cli_number(facts, "n_products"));
+        print_rows("sources", json_object_get(facts, "sources"));
+    }
+    print_record(json_object_get(facts, "record"));
+}
+
+static rv_status show_outputs(json_t *outputs, bool as_json, rv_error *err)
+{
+    for (size_t i = 0; !as_json && i < json_array_size(outputs); i++) {
+        if (i > 0)
+            putchar('\n');
+        print_output(json_array_get(outputs, i));
+    }
+    json_t *facts = json_array_size(outputs) > 1 ? json_pack("{sO}", "files", outputs)
+                                                 : json_incref(json_array_get(outputs, 0));
+    rv_status st = as_json ? print_json(facts, err) : RV_OK;
+    json_decref(facts);
+    return st;
+}
+
+static void print_verdict(const json_t *entry, rv_verdict verdict)
+{
+    print_text("", json_object_get(entry, "path"));
+    if (verdict.n_checked == 0)
+        puts(": it has no checksums, so only its structure was checked");
+    else if (verdict.n_unchecked > 0)
+        printf(": %lld parts are sound, and %lld have no checksums\n", (long long)verdict.n_checked,
+               (long long)verdict.n_unchecked);
+    else
+        puts(": sound");
+}
+
+/* Goes on past a damaged file, so that one run names them all. */
+static rv_status verify(const rv_inputs *inputs, bool as_json, rv_error *err)
+{
+    json_t *files = json_array(), *facts = json_pack("{so}", "files", files);
+    rv_status worst = facts ? RV_OK : rv_out_of_memory(err);
+    for (size_t i = 0; facts && i < inputs->n_files; i++) {
+        if (!rv_inspect_verifies(&inputs->files[i]))
+            continue;
+        rv_verdict verdict;
+        rv_error why;
+        rv_status st = rv_verify(inputs->files[i].path, &verdict, &why);
+        json_t *entry = json_pack("{so so sI sI}", "path", rv_json_text(inputs->files[i].path),
+                                  "fault", st == RV_OK ? json_null() : rv_json_text(why.text),
+                                  "n_checked_parts", (json_int_t)verdict.n_checked,
+                                  "n_unchecked_parts", (json_int_t)verdict.n_unchecked);
+        if (st == RV_OK && !as_json)
+            print_verdict(entry, verdict);
+        json_array_append_new(files, entry);
+        if (st != RV_OK && worst != RV_OK)
+            cli_show_error(err);
+        if (st != RV_OK)
+            *err = why;
+        worst = RV_MAX(worst, st);
+    }
+    if (facts && json_array_size(files) == 0)
+        worst = rv_fail(err, RV_INPUT, "%s and the files with it: none is an output. Name one.",
+                        inputs->files[0].path);
+    rv_status st = as_json && facts ? print_json(facts, err) : RV_OK;
+    json_decref(facts);
+    return RV_MAX(worst, st);
+}
+
+static rv_status inspect(const rv_inputs *inputs, const arguments *args, rv_notes *notes,
+                         rv_error *err)
+{
+    json_t *facts = NULL;
+    if (!args->options.format)
+        RV_TRY(rv_inspect_outputs(&facts, inputs, err));
+    rv_status st = facts ? show_outputs(facts, args->json, err)
+                         : rv_inspect(&facts, inputs, &args->options, notes, err);
+    if (st == RV_OK && json_is_object(facts) && args->json)
+        st = print_json(facts, err);
+    else if (st == RV_OK && json_is_object(facts))
+        print_facts(facts);
+    json_decref(facts);
+    return st;
+}
+
 rv_status cli_inspect(const cli_call *call, rv_error *err)
 {
     static const struct argp_option options[] = {
-        {"json", CLI_FIRST_KEY, NULL, 0, "Print everything, as JSON", 1}, {0}};
+        {"json", CLI_FIRST_KEY, NULL, 0, "Print everything, as JSON", 1},
+        {"verify", CLI_FIRST_KEY + 1, NULL, 0, "Check outputs against their checksums", 1},
+        {0}};
     static const struct argp_child children[] = {
         {&cli_source_argp, 0, "Input:", 2}, {&cli_common_argp, 0, NULL, -1}, {0}};
     static const struct argp argp = {
         options, parse, "INPUT...",
         "Say what a recording, or a metafits, holds: times, antennas, bands, gaps and sampler "
-        "levels.",
+        "levels. For an output, give its shape and provenance.",
         .children = children};
     arguments args = {.source.options = &args.options};
     cli_parse(&argp, call, &args);
 
     rv_inputs inputs;
-    json_t *facts = NULL;
     rv_status st = cli_find_inputs(&args.source, &inputs, err);
     if (st == RV_OK)
-        st = rv_inspect(&facts, &inputs, &args.options, call->notes, err);
-    if (st == RV_OK && args.json)
-        st = print_json(facts, err);
-    else if (st == RV_OK)
-        print_facts(facts);
-    json_decref(facts);
+        st = args.verifies ? verify(&inputs, args.json, err)
+                           : inspect(&inputs, &args, call->notes, err);
     rv_inputs_free(&inputs);
     return st;
 }

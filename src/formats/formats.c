@@ -116,6 +116,19 @@ static rv_status find_vis_format(const vis_format **out, const char *path, rv_er
     return RV_OK;
 }
 
+bool rv_has_output_name(const char *path)
+{
+    const rv_output_format *format;
+    return rv_ends_with(path, ".fits") ||
+           rv_output_format_find(&format, NULL, path, &(rv_error){""}) == RV_OK;
+}
+
+bool rv_holds_table(const char *path)
+{
+    const vis_format *format;
+    return find_vis_format(&format, path, &(rv_error){""}) == RV_OK && format;
+}
+
 rv_status rv_vis_open(rv_vis_reader **out, const char *path, rv_error *err)
 {
     const vis_format *format;

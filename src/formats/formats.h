@@ -16,6 +16,12 @@ rv_status rv_source_open(rv_source **out, const rv_inputs *inputs, const rv_sour
 rv_status rv_output_format_find(const rv_output_format **out, const char *name, const char *path,
                                 rv_error *err);
 
+/* Whether its extension is one that visibilities are written with. */
+bool rv_has_output_name(const char *path);
+
+/* Whether rv_table_open() knows the format of this file. */
+bool rv_holds_table(const char *path);
+
 /* Open a file of visibilities, by its content: dump by dump, or as a table. `path` must outlive the
  * result. Free `*out`, unless it is NULL, even on failure. The first leaves `*out` NULL, and
  * succeeds, for a file in no format that it knows. */

@@ -84,20 +84,13 @@ static int likeness(const char *path, const char *output)
                : *name.extension && rest == strrchr(start, '.');
 }
 
-static bool has_output_extension(const char *path)
-{
-    const rv_output_format *format;
-    return rv_ends_with(path, ".fits") ||
-           rv_output_format_find(&format, NULL, path, &(rv_error){""}) == RV_OK;
-}
-
 /* Whether it is worth opening. */
 static bool may_be_piece(const rv_input_file *file)
 {
     const char *extension = rv_piece_name_of(file->path).extension;
     if (strncmp(extension, ".PCAL_", 6) == 0 || strcmp(extension, ".metafits") == 0)
         return false;
-    return file->named || has_output_extension(file->path) ||
+    return file->named || rv_has_output_name(file->path) ||
            (rv_piece_name_of(file->path).is_numbered && strcmp(extension, ".partial") != 0);
 }
 
@@ -203,22 +196,12 @@ static rv_status add_piece(rv_merge *m, const rv_input_file *input, json_t *reco
     return RV_OK;
 }
 
-static rv_status refuse_stranger(const rv_merge *m, const char *known, const char *path,
-                                 rv_error *err)
-{
-    return rv_fail(err, RV_INPUT,
-                   "%.600s and %.600s are pieces of different outputs, and neither has the stem of "
-                   "%.600s. Give -o the name that the job had, or name the pieces.",
-                   known, path, m->options->output);
-}
-
-/* `*known` is the first piece that was found in a directory. */
-static rv_status look_at(rv_merge *m, const rv_input_file *input, const char **known, rv_error *err)
+static rv_status look_at(rv_merge *m, const rv_input_file *input, rv_error *err)
 {
     json_t *record;
     rv_tally tally;
-    rv_piece_name name = rv_piece_name_of(input->path);
-    bool is_due = input->named || (name.is_numbered && has_output_extension(input->path));
+    bool is_due = input->named ||
+                  (rv_piece_name_of(input->path).is_numbered && rv_has_output_name(input->path));
     rv_status st = rv_record_read(&record, &tally, input->path, err);
     if (st == RV_OK && !record && is_due)
         st = rv_fail(err, RV_INPUT,
@@ -227,31 +210,56 @@ static rv_status look_at(rv_merge *m, const rv_input_file *input, const char **k
                      input->path);
     if (st != RV_OK)
         return is_due ? st : RV_OK;
-    if (input->named || json_object_get(record, "piece")) {
-        bool has_stem = !input->named && (name.is_numbered || !name.folder_chars);
-        if (has_stem && !*known)
-            *known = input->path;
-        st = has_stem && !same_stem(name, rv_piece_name_of(*known))
-                 ? refuse_stranger(m, *known, input->path, err)
-                 : add_piece(m, input, record, &tally, err);
-    }
+    if (input->named || json_object_get(record, "piece"))
+        st = add_piece(m, input, record, &tally, err);
     json_decref(record);
     return st;
+}
+
+static bool is_piece(const char *path)
+{
+    json_t *record;
+    rv_record_read(&record, &(rv_tally){0}, path, &(rv_error){""});
+    bool has_place = json_object_get(record, "piece");
+    json_decref(record);
+    return has_place;
+}
+
+/* For directories that have no piece with the output's stem. */
+static rv_status check_one_stem(const rv_inputs *inputs, const char *output, rv_error *err)
+{
+    const char *known = NULL;
+    for (const rv_input_file *file = inputs->files; file < inputs->files + inputs->n_files;
+         file++) {
+        rv_piece_name name = rv_piece_name_of(file->path);
+        if (file->named || !name.is_numbered || !may_be_piece(file) ||
+            (known && same_stem(name, rv_piece_name_of(known))) || !is_piece(file->path))
+            continue;
+        if (known)
+            return rv_fail(err, RV_INPUT,
+                           "%.600s and %.600s are pieces of different outputs, and neither has the "
+                           "stem of %.600s. Give -o the name that the job had, or name the pieces.",
+                           known, file->path, output);
+        known = file->path;
+    }
+    return RV_OK;
 }
 
 static rv_status choose(rv_merge *m, const rv_inputs *inputs, rv_error *err)
 {
     const rv_input_file *end = inputs->files + inputs->n_files;
-    const char *known = NULL, *output = m->options->output;
+    const char *output = m->options->output;
     int best = 0;
     for (const rv_input_file *file = inputs->files; file < end; file++)
-        if (!file->named && has_output_extension(file->path))
+        if (!file->named && (rv_has_output_name(file->path) || likeness(file->path, output) == 2))
             best = RV_MAX(best, likeness(file->path, output));
     for (int i = 0; i < m->options->n_names; i++)
         m->are_strangers |= best < 2 && rv_lies_in(output, m->options->names[i]);
+    if (best == 0)
+        RV_TRY(check_one_stem(inputs, output, err));
     for (const rv_input_file *file = inputs->files; file < end; file++)
         if (may_be_piece(file) && (file->named || likeness(file->path, output) >= best))
-            RV_TRY(look_at(m, file, &known, err));
+            RV_TRY(look_at(m, file, err));
     return m->n_files > 0 ? RV_OK
                           : rv_fail(err, RV_INPUT,
                                     "%s: no pieces are there. Give what 'revis correlate' wrote "

@@ -17,10 +17,15 @@ int64_t rv_h5_check(rv_h5 *h5, int64_t result)
     return result;
 }
 
+/* After a failed write, the library's own clean-up at exit would try again, and crash. This works
+ * only before any other call to it. */
+__attribute__((constructor)) static void forgo_clean_up(void)
+{
+    H5dont_atexit();
+}
+
 static hid_t new_access(rv_h5 *h5)
 {
-    /* After a failed write, the library's own clean-up at exit would try again, and crash. */
-    H5dont_atexit();
     *h5 = (rv_h5){0};
     hid_t access = rv_h5_check(h5, H5Pcreate(H5P_FILE_ACCESS));
     rv_h5_check(h5, H5Pset_fclose_degree(access, H5F_CLOSE_STRONG));
