@@ -302,5 +302,7 @@ def test_reprocessing_a_list(fast_cluster, ending):
         fast_cluster.finish(job, [0])
     assert {path.name for path in Path("o ut").glob("*.uvh5")} == {f"{n}_0of1.uvh5" for n in names}
     assert not Path("hacked").exists()
+    Path("list").write_text("-one\nother/-one\n")
+    assert "same name as '-one'" in fast_cluster(*command, status=3).stderr
     Path("list").write_bytes("-one\r\n".encode("utf-16"))
     assert "not UTF-8" in fast_cluster(*command, status=3).stderr
