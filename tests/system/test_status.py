@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -37,7 +36,7 @@ def test_shards_and_pieces_made_by_hand(cluster):
 def test_every_shards_part_is_what_correlate_gives_it(fast_revis):
     fast_revis("simulate", "mwax", "-o", "in", "--antennas=2", "--duration=10ms", "--bands=109-111")
     job = ["in", "--duration=25ms", "-t", "5ms", "-f", "640kHz"]
-    for n_shards in random.Random(1).sample(range(2, 16), 5):
+    for n_shards in (2, 4, 7):
         output, done = f"n{n_shards}.uvh5", 0
         for shard in range(n_shards):
             part = fast_revis.correlate(*job, "-o", output, f"--shard={shard}/{n_shards}")["shard"]

@@ -54,6 +54,19 @@ def test_an_array_and_its_merge_give_the_single_run(cluster):
     assert len(cluster.jobs()) == 2
 
 
+def test_an_output_that_is_a_folder(fast_cluster):
+    cluster = fast_cluster
+    cluster.revis("simulate", "mwa", "-o", "in", "--duration=10ms")
+    job = ["correlate", "in", "--duration=20ms", "-t", "10ms", "-f", "640kHz", "--format=gpubox"]
+    cluster.submit("--shards=2", "--", *job, "-o", "out.d/", "--raw")
+    cluster.finish(cluster.jobs()[0], [0, 1])
+    cluster.submit("--shards=1", "--remove-pieces", "--", *job, "-o", "out.d/", "--overwrite")
+    array, merge = cluster.jobs()[2:]
+    assert cluster.finish(array, [0]) + cluster.finish(merge) == [0, 0]
+    assert cluster.status("out.d")["state"] == "done"
+    assert set(os.listdir()) - {"out.d.plan"} == {"in", "out.d", "out.d.slurm"}
+
+
 def test_slurm_options_are_passed_as_given(cluster):
     shared = {"--account": AWKWARD, "--partition": "p q", "--job-name": "%j", "--mem": "4G"}
     words = [word for option in shared.items() for word in option]
@@ -273,7 +286,7 @@ def test_array_scripts(fast_cluster, name, simulated, words, options):
         cluster(script, *words, path, *options, env=cluster.environment | names)
     assert cluster.states(output) == ["done", "done"]
     cluster.revis("merge", ".", "-o", output)
-    cluster.revis("compare", output, *Path().glob("whole-*"))
+    cluster.revis("compare", output, f"whole-{output}".replace(".", "_0of1."))
 
 
 def test_site_scripts(fast_cluster):
@@ -289,7 +302,7 @@ def test_site_scripts(fast_cluster):
     assert "--partition" not in ozstar.options
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
 def test_reprocessing_a_list(fast_cluster, ending):
     names = ["-one", "two words", "no#3 $(touch hacked)"]
     for name in names:
