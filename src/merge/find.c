@@ -257,9 +257,13 @@ static rv_status choose(rv_merge *m, const rv_inputs *inputs, rv_error *err)
         m->are_strangers |= best < 2 && rv_lies_in(output, m->options->names[i]);
     if (best == 0)
         RV_TRY(check_one_stem(inputs, output, err));
-    for (const rv_input_file *file = inputs->files; file < end; file++)
-        if (may_be_piece(file) && (file->named || likeness(file->path, output) >= best))
-            RV_TRY(look_at(m, file, err));
+    for (const rv_input_file *file = inputs->files; file < end; file++) {
+        bool is_wanted =
+            may_be_piece(file) && (file->named || likeness(file->path, output) >= best);
+        rv_status st = is_wanted ? look_at(m, file, err) : RV_OK;
+        m->has_faulty_piece = st != RV_OK;
+        RV_TRY(st);
+    }
     return m->n_files > 0 ? RV_OK
                           : rv_fail(err, RV_INPUT,
                                     "%s: no pieces are there. Give what 'revis correlate' wrote "

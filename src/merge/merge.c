@@ -168,7 +168,7 @@ rv_status rv_merge_plan(rv_merge *m, const rv_merge_options *options, rv_error *
 {
     *m = (rv_merge){options, .paths = json_array()};
     rv_status st = rv_merge_find(m, err);
-    if (options->resumes && st != RV_IO)
+    if (options->resumes && st != RV_IO && (!m->has_faulty_piece || m->are_strangers))
         look_for_output(m);
     if (m->was_complete)
         return RV_OK;

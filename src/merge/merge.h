@@ -34,6 +34,7 @@ typedef struct {
     rv_piece_file *files; /* once planned: by the job's file, then by time, then by channel */
     size_t n_files;
     int64_t n_pieces;
+    bool has_faulty_piece;
     bool are_strangers; /* they lie beside the output, and have another stem */
     json_t *record;     /* a piece's, and once planned the output's */
     rv_tally tally;

@@ -183,7 +183,9 @@ def schedule(scans):
 @pytest.mark.parametrize("name", ["x.uvh5", "x.uvfits", "x.idifits"])
 @pytest.mark.parametrize("scans", SCHEDULES)
 def test_vlbi_pieces(revis, fast_revis, scans, name):
-    single = merge_and_check(revis, fast_revis, schedule(SCHEDULES[scans]), name, 2, "--split=1.25s")
+    single = merge_and_check(
+        revis, fast_revis, schedule(SCHEDULES[scans]), name, 2, "--split=1.25s"
+    )
     assert len(single["scans"]) == 3
     assert len(single["pcal_files"]) == 4
     piece = max(Path("pieces").glob(f"*{name[1:]}"))
@@ -299,6 +301,13 @@ def test_resuming_an_output_of_several_files(revis, fast_revis, job, name):
 
     make_pieces(fast_revis, [*job, "-c32"], name, 2, folder=".")
     assert "already exists" in refusal(revis, ".", "-o", name, "--resume", status=2)
+
+
+def test_an_old_output_does_not_excuse_bad_pieces(revis, fast_revis, job):
+    fast_revis("correlate", *job, "-c32", "-o", "x.uvh5")
+    make_pieces(fast_revis, job, "x.uvh5", 2, folder=".")
+    os.truncate("x_0of2.uvh5", 5000)
+    assert "x_0of2.uvh5: HDF5 cannot open it" in refusal(revis, ".", "-ox.uvh5", "--resume")
 
 
 @pytest.mark.parametrize("name", ["x.uvh5", "x.uvfits"])
