@@ -22,10 +22,11 @@ int rv_count_companions(const rv_merge *m)
 
 char *rv_companion_path(const rv_merge *m, const rv_piece_file *file, int index)
 {
+    assert(m->files);
     const char *path = file ? file->path : m->options->output;
     int directory_chars = (int)(rv_base_name(path) - path);
     if (is_folder(m)) { /* OBSID_..., as the visibilities are called */
-        const char *name = rv_base_name(m->files->path);
+        const char *name = rv_base_name((file ? file : m->files)->path);
         return rv_format("%.*s%s%.*s.metafits", file ? directory_chars : (int)strlen(path), path,
                          file || rv_ends_with(path, "/") ? "" : "/", (int)strcspn(name, "_"), name);
     }

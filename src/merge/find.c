@@ -173,23 +173,23 @@ static rv_status add_piece(rv_merge *m, const rv_input_file *input, json_t *reco
 {
     if (!rv_grow(&m->files, m->n_files, sizeof *m->files))
         return rv_out_of_memory(err);
-    rv_piece_file file = {strdup(input->path), input->size, input->device, .inode = input->inode};
-    rv_status st = file.path ? rv_piece_read_place(&file.place, record, file.path, err)
-                             : rv_out_of_memory(err);
+    rv_piece_file *file = &m->files[m->n_files];
+    *file = (rv_piece_file){input->path, input->size, input->device, .inode = input->inode};
+    RV_TRY(rv_piece_read_place(&file->place, record, file->path, err));
+    rv_status st = rv_part_read(&file->part, &file->scans, &file->n_scans, record, file->path, err);
     if (st == RV_OK)
-        st = rv_part_read(&file.part, &file.scans, &file.n_scans, record, file.path, err);
-    if (st == RV_OK)
-        st = check_job(m, &file, record, err);
+        st = check_job(m, file, record, err);
+    if (st == RV_OK && !(file->path = strdup(input->path)))
+        st = rv_out_of_memory(err);
     if (st != RV_OK) {
-        free(file.path);
-        free(file.scans);
+        free(file->scans);
         return st;
     }
-    m->files[m->n_files++] = file;
-    m->bytes += (double)file.size;
-    if (file.part.first_chan / file.part.band_chans == file.place.bands.first &&
-        file.part.first_chan % file.part.band_chans ==
-            0) { /* each file has all the piece's losses */
+    m->n_files++;
+    m->bytes += (double)file->size;
+    /* Each of a piece's files has all of its losses. */
+    if (file->part.first_chan % file->part.band_chans == 0 &&
+        file->part.first_chan / file->part.band_chans == file->place.bands.first) {
         rv_tally_add(&m->tally, tally);
         m->n_pieces++;
     }

@@ -140,9 +140,10 @@ static void create_array(joining *j)
     form->type = rv_h5_check(&j->h5, H5Tcopy(form->type));
     form->shape.lengths[0] = (hsize_t)j->order.n_rows;
     if (j->index < N_DATA)
-        form->shape.lengths[1] = (hsize_t)(j->file->place.job_bands * j->file->part.band_chans);
+        form->shape.lengths[1] =
+            (hsize_t)j->file->place.job_bands * (hsize_t)j->file->part.band_chans;
     if (form->chunk[0])
-        form->chunk[0] = (hsize_t)(j->order.step_rows * j->file->part.tile_integrations);
+        form->chunk[0] = (hsize_t)j->order.step_rows * (hsize_t)j->file->part.tile_integrations;
     array->dataset = form->is_deflated ? rv_h5_deflated(&j->h5, name, form->type, form->shape,
                                                         form->chunk, form->fill)
                                        : rv_h5_dataset(&j->h5, name, form->type, form->shape,
@@ -182,12 +183,12 @@ static rv_status move_rows(void *context, rv_run run, rv_error *err)
     for (int64_t done = 0; st == RV_OK && done < run.count; done += batch) {
         rv_h5_shape shape = j->form.shape;
         hsize_t n = shape.lengths[0] = (hsize_t)RV_MIN(batch, run.count - done);
-        if (!rv_h5_read_rows(j->dataset, &j->form, (hsize_t)(run.from + done), n, rows)) {
+        if (!rv_h5_read_rows(j->dataset, &j->form, (hsize_t)run.from + (hsize_t)done, n, rows)) {
             st = rv_refuse_damaged(j->file->path, by_row[j->index], "cannot be read", err);
             break;
         }
-        rv_h5_write_rows(&j->h5, array->dataset, j->form.type, (hsize_t)(run.to + done), shape,
-                         rows);
+        rv_h5_write_rows(&j->h5, array->dataset, j->form.type, (hsize_t)run.to + (hsize_t)done,
+                         shape, rows);
         rv_outfile_wrote(j->out, n * j->form.row_bytes);
         if ((st = outcome(j, err)) == RV_OK)
             st = rv_merge_advance(j->merge, n * j->form.row_bytes, err);
