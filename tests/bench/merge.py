@@ -10,12 +10,12 @@ from timing import BUILD, REVIS, row, run
 
 # A name, the job's options, and its shards.
 CASES = [
-    ("whole chunks.uvh5", ["-t250ms", "-f40kHz"], 4),
-    ("cut chunks.uvh5", ["-t1ms", "-f40kHz", "--select-antennas=FEW"], 6),
-    ("in time.uvfits", ["-t250ms", "-f40kHz", "--phase-centre=zenith", "--bands=FIRST"], 4),
-    ("across bands.uvfits", ["-t250ms", "-f40kHz", "--phase-centre=zenith"], 2),
-    ("in time.idifits", ["-t250ms", "-f40kHz", "--phase-centre=zenith"], 4),
-    ("mwax-fits", ["-t250ms", "-f40kHz", "--format=mwax-fits"], 4),
+    ("whole chunks.uvh5", ["-t50ms", "-f40kHz"], 4),
+    ("cut chunks.uvh5", ["-t1ms", "-f10kHz", "--select-antennas=FEW"], 6),
+    ("in time.uvfits", ["-t50ms", "-f40kHz", "--phase-centre=zenith", "--bands=FIRST"], 4),
+    ("across bands.uvfits", ["-t50ms", "-f40kHz", "--phase-centre=zenith"], 2),
+    ("in time.idifits", ["-t50ms", "-f40kHz", "--phase-centre=zenith"], 4),
+    ("mwax-fits", ["-t50ms", "-f40kHz", "--format=mwax-fits"], 4),
 ]
 
 
