@@ -27,16 +27,21 @@ struct pool {
     pthread_cond_t ended;
     int64_t next_to_read, next_to_compute, n_done;
     int *free_slots, n_free_slots, n_running;
-    bool is_stopping; /* no more units are to be started */
+    bool is_stopping; /* no more units are to be computed */
     rv_status status;
     rv_error *err;
 };
 
 /* The functions from here to run_unit are called under the lock. */
+static bool goes_on(const pool *p)
+{
+    return p->status == RV_OK && !p->is_stopping;
+}
+
 static void wake(pool *p)
 {
     for (worker *w = p->workers; w < p->workers + p->schedule->n_workers; w++)
-        if (p->status != RV_OK || (w->unit == p->next_to_compute && p->n_free_slots > 0))
+        if (!goes_on(p) || (w->unit == p->next_to_compute && p->n_free_slots > 0))
             pthread_cond_signal(&w->turn);
 }
 
@@ -49,15 +54,15 @@ static void fail(pool *p, rv_status status, const rv_error *err)
     }
 }
 
-/* Gives -1 if the run has failed. */
+/* Gives -1 if the run has failed or is stopping. */
 static int take_slot(worker *w, int64_t unit)
 {
     pool *p = w->pool;
     w->unit = unit;
-    while (p->status == RV_OK && (p->next_to_compute != unit || p->n_free_slots == 0))
+    while (goes_on(p) && (p->next_to_compute != unit || p->n_free_slots == 0))
         pthread_cond_wait(&w->turn, &p->lock);
     w->unit = -1;
-    if (p->status != RV_OK)
+    if (!goes_on(p))
         return -1;
     int slot = p->free_slots[--p->n_free_slots];
     p->next_to_compute++;
@@ -100,7 +105,7 @@ static void *work(void *argument)
     pool *p = w->pool;
     const rv_schedule *s = p->schedule;
     pthread_mutex_lock(&p->lock);
-    while (p->status == RV_OK && !p->is_stopping && p->next_to_read < s->n_units &&
+    while (goes_on(p) && p->next_to_read < s->n_units &&
            !(s->is_past_end && s->is_past_end(s->context, p->next_to_read)))
         run_unit(w, p->next_to_read++);
     if (--p->n_running == 0)
@@ -126,6 +131,7 @@ static void watch(pool *p)
         bool go_on = !s->progress || s->progress(fraction);
         pthread_mutex_lock(&p->lock);
         p->is_stopping |= !go_on;
+        wake(p);
     }
 }
 

@@ -14,7 +14,7 @@
 enum { RV_MAX_THREADS = 4096 };
 
 /* Called several times a second from the thread that started the run. False stops it, once
- * the units that have started are finished. */
+ * the units that are computing have been written. */
 typedef bool rv_progress(double fraction_done);
 
 typedef struct {
