@@ -172,10 +172,12 @@ rv_status rv_checkpoint_start(rv_checkpoint *c, const rv_sink *sink, bool keeps,
                       .tile_chans = output->tile_chans,
                       .tile_bytes = (int64_t)rv_spool_tile_bytes(&c->spool)};
     memcpy(head.magic, MAGIC, sizeof MAGIC);
-    if (!keeps || c->facts.n_done == 0)
+    bool is_alike = c->head.n_tiles == head.n_tiles && c->head.tile_chans == head.tile_chans &&
+                    c->head.tile_integrations == head.tile_integrations &&
+                    c->head.tile_bytes == head.tile_bytes;
+    if (!keeps || (!is_alike && c->facts.n_done == 0))
         RV_TRY(start_afresh(c, output, head, err));
-    if (c->head.n_tiles != head.n_tiles || c->head.tile_integrations != head.tile_integrations ||
-        c->head.tile_chans != head.tile_chans || c->head.tile_bytes != head.tile_bytes)
+    else if (!is_alike)
         return rv_fail(
             err, RV_INPUT,
             "%s: its work is cut in another way than this job's. Remove it to start again.",
@@ -244,7 +246,7 @@ void rv_checkpoint_free(rv_checkpoint *c, bool is_over)
 {
     if (!c)
         return;
-    if (c->file && (is_over || c->facts.n_done == 0))
+    if (c->file && (is_over || c->head.version == 0))
         unlink(c->file->path);
     rv_outfile_free(c->file);
     json_decref(c->facts.record);

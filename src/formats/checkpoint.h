@@ -42,7 +42,8 @@ rv_status rv_checkpoint_save(rv_checkpoint *c, rv_error *err);
 /* One of the tiles that are done, valid until the next call. */
 rv_status rv_checkpoint_get(rv_checkpoint *c, int64_t number, rv_tile *tile, rv_error *err);
 
-/* Accepts NULL. The file is removed if `is_over`, or if it holds nothing. */
+/* Accepts NULL. The file is removed if `is_over`, or was never started. One without tiles stays: it
+ * shows whose the finished files beside it are. */
 void rv_checkpoint_free(rv_checkpoint *c, bool is_over);
 
 #endif

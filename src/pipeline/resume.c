@@ -61,7 +61,8 @@ rv_status rv_resume_judge(rv_standing *standing, const rv_sink *sink,
     bool is_ours = false;
     *standing = (rv_standing){0};
     if (state->record)
-        RV_TRY(check_state(state, sink->output, overwrite, &standing->keeps_state, err));
+        RV_TRY(check_state(state, sink->output, overwrite || state->n_done == 0,
+                           &standing->keeps_state, err));
     if (access(first, F_OK) == 0)
         RV_TRY(check_file(first, sink->output, overwrite, &is_ours, &standing->tally, err));
     standing->may_replace = overwrite || is_ours || standing->keeps_state;

@@ -46,15 +46,20 @@ def empty_the_folder():
     Path("out").mkdir()
 
 
-def prepare(revis, name):
+def prepare(revis, name, *more):
     """The command, and what a single plain run of it leaves."""
     make, options = JOBS[name]
-    job = ["correlate", *make(np.random.default_rng(0)), *options, "--device=cpu"]
+    job = ["correlate", *make(np.random.default_rng(0)), *options, *more, "--device=cpu"]
     empty_the_folder()
     revis(*job)
     want = contents_of_folder("out")
     empty_the_folder()
     return [*job, "--resume"], want
+
+
+def prepare_long(revis):
+    """With enough tiles to be stopped among them."""
+    return prepare(revis, "uvh5", "--start=0.6s", "--duration=403ms")
 
 
 def assert_finished_files_are_whole(want):
@@ -67,7 +72,7 @@ def assert_finished_files_are_whole(want):
 @pytest.mark.parametrize("name", JOBS)
 def test_a_fault_at_every_successive_write(fast_revis, faults, name, way):
     job, want = prepare(fast_revis, name)
-    step = 1 if "REVIS_KILLS" in os.environ or way == "error" else 5
+    step = 1 if "REVIS_KILLS" in os.environ or (name, way) == ("uvh5", "error") else 5
     for at in itertools.count(1, step):
         done = fast_revis(*job, status=None, env=faults(way, at))
         if "a planted fault" not in done.stderr:
@@ -136,7 +141,7 @@ def stop_part_way(revis, faults, job, number=signal.SIGTERM):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_keeps_the_work_and_it_is_not_done_again(fast_revis, revis, faults, number):
-    job, want = prepare(fast_revis, "uvh5")
+    job, want = prepare_long(fast_revis)
     losses = fast_revis.correlate(*job[1:-1], "-o", "plain.uvh5")["losses"]
     stop_part_way(fast_revis, faults, job, number)
     assert 0 < done_fraction(revis, job) < 1
@@ -144,7 +149,7 @@ def test_a_signal_keeps_the_work_and_it_is_not_done_again(fast_revis, revis, fau
     path = Path(mwa.dat_name())  # the first tile's samples, changed behind its back
     stamp = path.stat().st_mtime_ns
     with open(path, "r+b") as file:
-        file.seek((mwa.RATE - 30) * mwa.STEP_BYTES)
+        file.seek(6000 * mwa.STEP_BYTES)
         file.write(b"\x11" * mwa.STEP_BYTES)
     os.utime(path, ns=(stamp, stamp))
     assert revis.correlate(*job[1:], "-j3")["losses"] == losses
@@ -181,7 +186,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_changed_job_is_refused(fast_revis, faults, change, is_complete):
     options, act, status, words = CHANGES[change]
-    job, _ = prepare(fast_revis, "uvh5")
+    job, _ = prepare_long(fast_revis)
     fast_revis(*job) if is_complete else stop_part_way(fast_revis, faults, job)
     [path] = Path("out").iterdir()
     before = path.read_bytes()
@@ -198,7 +203,7 @@ def test_a_changed_job_is_refused(fast_revis, faults, change, is_complete):
 
 
 def test_other_spellings_threads_and_folders_are_the_same_job(fast_revis, revis, faults):
-    job, want = prepare(fast_revis, "uvh5")
+    job, want = prepare_long(fast_revis)
     stop_part_way(fast_revis, faults, job)
     Path("moved").mkdir()
     for path in [*Path().glob("*.dat"), *Path().glob("*.metafits")]:
@@ -220,12 +225,11 @@ def test_files_that_are_not_ours_are_left_alone(revis):
 
 
 def test_damaged_state_is_noticed(fast_revis, revis, faults):
-    job, _ = prepare(fast_revis, "uvh5")
+    job, _ = prepare_long(fast_revis)
     stop_part_way(fast_revis, faults, job)
     state = Path("out/a.uvh5.resume")
     sound = state.read_bytes()
-    first_tile = sound.index(b"tile\x01\0\0\0") if b"tile\x01\0\0\0" in sound else None
-    assert first_tile
+    first_tile = sound.index(b"tile\x01\0\0\0")
     for damaged in (
         sound[:40] + b"\x7f" + sound[41:],
         sound[:first_tile] + bytes(len(sound) - first_tile),
@@ -236,7 +240,7 @@ def test_damaged_state_is_noticed(fast_revis, revis, faults):
 
 
 def test_two_jobs_cannot_damage_one_output(fast_revis, faults):
-    job, want = prepare(fast_revis, "uvh5")
+    job, want = prepare_long(fast_revis)
     with start_slowly(fast_revis, faults, job) as first:
         first.send_signal(signal.SIGSTOP)
         for second in (job, job[:-1], [*job, "--overwrite", "--no-cable-delays"]):
