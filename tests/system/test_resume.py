@@ -229,7 +229,7 @@ def test_damaged_state_is_noticed(fast_revis, revis, faults):
     stop_part_way(fast_revis, faults, job)
     state = Path("out/a.uvh5.resume")
     sound = state.read_bytes()
-    first_tile = sound.index(b"tile\x01\0\0\0")
+    first_tile = sound.index(b"tile", sound.rindex(b"}", 0, 4096))
     for damaged in (
         sound[:40] + b"\x7f" + sound[41:],
         sound[:first_tile] + bytes(len(sound) - first_tile),
