@@ -4,6 +4,7 @@ REVIS_FUZZ_SECONDS=N runs each for N seconds from a random seed instead. A failu
 """
 
 import io
+import json
 import os
 import re
 import struct
@@ -11,6 +12,7 @@ import tarfile
 from pathlib import Path
 
 import captures
+import long_jobs
 import mwax
 import pytest
 import schedules
@@ -186,6 +188,14 @@ def idi_seeds(revis):
     return [Path("seed.idifits").read_bytes()]
 
 
+def checkpoint_seeds(revis):
+    capture = captures.save_pcap(captures.Mode().packets(captures.noise()).values())
+    revis("correlate", capture, "--raw", "--spectra=64", "--shard=1/2", "-o", "a.uvh5")
+    record = json.dumps(long_jobs.record_of("a_1of2.uvh5"), separators=(",", ":")).encode()
+    head = long_jobs.STATE_HEAD.pack(b"revis resume\n", 1, 0, len(record), 4, 1, 2, 4, 256, 0)
+    return [head + record + long_jobs.TILE_HEAD.pack(b"tile", 2, 0, b"\1\1\1", 0) + bytes(104)]
+
+
 # For these, each word of the seeds goes in a dictionary, and so do some awkward ones.
 WORDY = {"vex", "setup", "eop", "im"}
 AWKWARD = [b"nan", b"inf", b"1e308", b"-0", b"2147483648", b"$BITSTREAMS;", b"2016y366d23h59m60s"]
@@ -208,6 +218,7 @@ TARGETS = {
     "eop": (eop_seeds, 5_000),
     "im": (im_seeds, 500),
     "clocks": (clocks_seeds, 5_000),
+    "checkpoint": (checkpoint_seeds, 5_000),
     "idi": (idi_seeds, 1_000),
 }
 

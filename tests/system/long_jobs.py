@@ -1,6 +1,7 @@
 """A small, untidy recording in each input format, and ways to compare what jobs make of it."""
 
 import json
+import struct
 from pathlib import Path
 
 import captures
@@ -77,6 +78,11 @@ def schedule(random):
 INPUTS = {f.__name__: f for f in (legacy, subfiles, dumps, heaps, threads, schedule)}
 ROW_ARRAYS = ["time_array", "uvw_array", "ant_1_array", "ant_2_array", "phase_center_id_array"]
 CUBES = ["visdata", "flags", "nsamples"]
+
+
+# Version 1 of the state of --resume, less the losses by cause
+STATE_HEAD = struct.Struct("<16s2I6qd120x")
+TILE_HEAD = struct.Struct("<4siq8sd120x")
 
 
 def record_of(path):

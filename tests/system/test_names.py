@@ -64,7 +64,7 @@ def test_mwa_to_visibilities_and_a_picture(fast_revis, name):
         os.remove(out)
         revis("correlate", "-o", out, "--save-plan", *job)
         pieces = []
-        for shard in ("1/2", "2/2"):
+        for shard in ("0/2", "1/2"):
             done = revis("correlate", "-o", out, f"--shard={shard}", "--summary=-", *job)
             pieces += json.loads(done.stdout)["outputs"]
         assert all(piece.startswith(name + "_") for piece in pieces)

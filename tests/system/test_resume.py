@@ -4,11 +4,14 @@ REVIS_KILLS=N runs that many kills at random instants for each kind of job, inst
 """
 
 import itertools
+import json
+import math
 import os
 import shutil
 import signal
 import subprocess
 import time
+import zlib
 from pathlib import Path
 
 import long_jobs
@@ -224,12 +227,23 @@ def test_files_that_are_not_ours_are_left_alone(revis):
         empty_the_folder()
 
 
-def test_damaged_state_is_noticed(fast_revis, revis, faults):
+def test_the_state_is_of_version_1_and_damage_is_noticed(fast_revis, revis, faults):
     job, _ = prepare_long(fast_revis)
     stop_part_way(fast_revis, faults, job)
     state = Path("out/a.uvh5.resume")
     sound = state.read_bytes()
-    first_tile = sound.index(b"tile", sound.rindex(b"}", 0, 4096))
+    head = long_jobs.STATE_HEAD
+    magic, version, check, record_bytes, n_tiles, n_done, n_rows, n_chans, *_ = head.unpack_from(
+        sound
+    )
+    assert (magic, version) == (b"revis resume\n\0\0\0", 1)
+    assert check == zlib.crc32(sound[24 : head.size])
+    record = json.loads(sound[head.size :][:record_bytes])
+    assert n_chans == 128 // 32
+    assert 0 < n_done < n_tiles == 3 * math.ceil(4030 / 11 / n_rows)
+    assert record["job"]["settings"]["--time-res"] == 0.0011
+    first_tile = math.ceil((head.size + record_bytes) / 4096) * 4096
+    assert long_jobs.TILE_HEAD.unpack_from(sound, first_tile)[:3] == (b"tile", n_rows, 0)
     for damaged in (
         sound[:40] + b"\x7f" + sound[41:],
         sound[:first_tile] + bytes(len(sound) - first_tile),
