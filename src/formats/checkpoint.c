@@ -4,6 +4,7 @@
 #include "base/infile.h"
 #include "base/memory.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-enum { MAX_RECORD_BYTES = 64 << 20, PAGE = 4096, STORED_CAUSES = 15 };
+enum { MAX_RECORD_BYTES = 64 << 20, STORED_CAUSES = 15 };
 static const char MAGIC[16] = "revis resume\n";
 static const double LEAST_INTERVAL_S = 0.05, MOST_INTERVAL_S = 20;
 
@@ -108,7 +109,9 @@ rv_status rv_checkpoint_open(rv_checkpoint **out, const char *path, rv_error *er
     rv_checkpoint *c = *out = malloc(sizeof *c);
     if (!c)
         return rv_out_of_memory(err);
-    *c = (rv_checkpoint){.saving = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *c = (rv_checkpoint){.spool.direct_fd = -1,
+                         .saving = PTHREAD_MUTEX_INITIALIZER,
+                         .lock = PTHREAD_MUTEX_INITIALIZER};
     RV_TRY(rv_outfile_open_lasting(&c->file, path, err));
     rv_status st = read_facts(&c->facts, &c->head, c->file->fd, path, err);
     if (st != RV_OK) { /* so that it is not taken for empty, and removed */
@@ -182,7 +185,9 @@ rv_status rv_checkpoint_start(rv_checkpoint *c, const rv_sink *sink, bool keeps,
             err, RV_INPUT,
             "%s: its work is cut in another way than this job's. Remove it to start again.",
             c->file->path);
-    c->spool.offset = rv_ceil_div((int64_t)sizeof head + c->head.record_bytes, PAGE) * PAGE;
+    c->spool.offset =
+        rv_ceil_div((int64_t)sizeof head + c->head.record_bytes, RV_SPOOL_PAGE) * RV_SPOOL_PAGE;
+    c->spool.direct_fd = open(c->file->path, O_WRONLY | O_DIRECT | O_CLOEXEC | O_NOFOLLOW);
     c->n_come = c->facts.n_done;
     c->tally = c->facts.tally;
     c->start_s = rv_wall_s();
@@ -248,6 +253,8 @@ void rv_checkpoint_free(rv_checkpoint *c, bool is_over)
         return;
     if (c->file && (is_over || c->head.version == 0))
         unlink(c->file->path);
+    if (c->spool.direct_fd >= 0)
+        close(c->spool.direct_fd);
     rv_outfile_free(c->file);
     json_decref(c->facts.record);
     free(c->early);

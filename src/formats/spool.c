@@ -1,11 +1,13 @@
 #include "formats/spool.h"
 
+#include "base/arith.h"
 #include "base/infile.h"
 
 #include <assert.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { MAGIC = 0x656c6974, STORED_CAUSES = 15 };
+enum { MAGIC = 0x656c6974, STORED_CAUSES = 15, LARGE_BYTES = 1 << 20 };
 
 /* What comes before a tile's parts. --resume stores it, so it must stay as it is. */
 typedef struct {
@@ -31,15 +33,17 @@ rv_spool rv_spool_of(const rv_sink *sink)
                       axes->n_bands * axes->n_chans / output->tile_chans,
                       {n_values * rv_layout_value_bytes(&sink->layout), n_values * sizeof(float),
                        rv_tile_flag_count(output), n_tones * sizeof(rv_tone)},
-                      0};
+                      .direct_fd = -1};
 }
 
+/* The parts of a large tile start on pages, as direct writes need. */
 static size_t part_offset(const rv_spool *spool, int part)
 {
-    size_t offset = sizeof(tile_head);
+    int64_t unit = spool->bytes[0] >= LARGE_BYTES ? RV_SPOOL_PAGE : 8;
+    int64_t n_units = rv_ceil_div(sizeof(tile_head), unit);
     for (int i = 0; i < part; i++)
-        offset += (spool->bytes[i] + 7) / 8 * 8;
-    return offset;
+        n_units += rv_ceil_div((int64_t)spool->bytes[i], unit);
+    return (size_t)(n_units * unit);
 }
 
 size_t rv_spool_tile_bytes(const rv_spool *spool)
@@ -53,6 +57,17 @@ int64_t rv_spool_tile_number(const rv_spool *spool, const rv_tile *tile)
            tile->first_chan / spool->tile_chans;
 }
 
+/* Whatever a direct write leaves, for whatever reason, goes the ordinary way. */
+static rv_status put_part(const rv_spool *spool, rv_outfile *file, const char *data, size_t bytes,
+                          int64_t at, rv_error *err)
+{
+    ssize_t n = spool->direct_fd >= 0 && bytes >= LARGE_BYTES
+                    ? pwrite(spool->direct_fd, data, bytes - bytes % RV_SPOOL_PAGE, at)
+                    : 0;
+    n = RV_MAX(n, 0);
+    return rv_outfile_write(file, data + n, bytes - (size_t)n, at + n, err);
+}
+
 rv_status rv_spool_put(const rv_spool *spool, rv_outfile *file, const rv_tile *tile, rv_error *err)
 {
     const void *parts[RV_SPOOL_PARTS] = {tile->values, tile->weights, tile->flags, tile->tones};
@@ -62,8 +77,8 @@ rv_status rv_spool_put(const rv_spool *spool, rv_outfile *file, const rv_tile *t
     memcpy(head.lost, tile->tally->lost, sizeof tile->tally->lost);
     for (int i = 0; i < RV_SPOOL_PARTS; i++)
         if ((head.has_part[i] = parts[i] != NULL))
-            RV_TRY(rv_outfile_write(file, parts[i], spool->bytes[i],
-                                    at + (int64_t)part_offset(spool, i), err));
+            RV_TRY(put_part(spool, file, parts[i], spool->bytes[i],
+                            at + (int64_t)part_offset(spool, i), err));
     return rv_outfile_write(file, &head, sizeof head, at, err);
 }
 

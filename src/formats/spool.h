@@ -6,11 +6,13 @@
 #include "obs/sink.h"
 
 enum { RV_SPOOL_PARTS = 4 }; /* values, weights, flags and tones */
+enum { RV_SPOOL_PAGE = 4096 };
 
 typedef struct {
     int tile_integrations, tile_chans, n_tiles_across;
     size_t bytes[RV_SPOOL_PARTS]; /* of a tile's parts */
     int64_t offset;               /* of the first tile in the file */
+    int direct_fd; /* -1, or the file opened with O_DIRECT, which saves copying large parts */
 } rv_spool;
 
 rv_spool rv_spool_of(const rv_sink *sink);

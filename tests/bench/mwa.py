@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from timing import BUILD, CORES, FLOORS, REVIS, floor_s, row, run, start
 
 JOB = ["-t", "50ms", "-f", "40kHz", "--device", "cpu"]
 MULTIPLY_ADDS = 4 * (256 * 257 // 2) * 128 * 10000
+PAIRS = 11
 
 
 def correlate(sky, scratch, *options, cores=CORES[:1]):
@@ -47,6 +49,17 @@ def ten_seconds_of(sky):
     for second in range(10):
         (longer / f"{obsid}_{int(gps) + second}_{channel}").symlink_to(first)
     return longer
+
+
+def checkpoint_percent(longer, scratch, *options):
+    """In CPU and in wall time. Runs are paired, since the machine drifts by more than this."""
+    cpu, wall = [], []
+    for number in range(PAIRS):
+        order = [["--resume"], []][:: 1 if number % 2 else -1]
+        done = {bool(more): correlate(longer, scratch, *options, *more) for more in order}
+        cpu.append(done[True].cpu_s / done[False].cpu_s)
+        wall.append(done[True].wall_s / done[False].wall_s)
+    return [100 * (statistics.median(ratios) - 1) for ratios in (cpu, wall)]
 
 
 def measure(sky, scratch, kernel):
@@ -93,11 +106,16 @@ def main():
         run(REVIS, "simulate", "mwa", "-o", sky, cores=CORES)
         kernel = timing.vector_kernel(sky, "-o", sky / "a.uvh5", *JOB)
         seconds = measure(sky, scratch, kernel)
-        peaks = [
-            correlate(d, scratch, cores=CORES[:2]).peak_mib for d in (sky, ten_seconds_of(sky))
-        ]
+        longer = ten_seconds_of(sky)
+        peaks = [correlate(d, scratch, cores=CORES[:2]).peak_mib for d in (sky, longer)]
+        costs = {
+            t: checkpoint_percent(longer, scratch, "--duration=3s", "-t", t) for t in ("1s", "50ms")
+        }
     timing.print_seconds(kernel, seconds)
     report(seconds, *peaks)
+    for step, (cpu, wall) in costs.items():
+        row(f"checkpoints at {step} add to CPU time, %", cpu, "under 3")
+        row(f"checkpoints at {step} add to wall time, %", wall, "under 3")
 
 
 main()

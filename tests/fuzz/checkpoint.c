@@ -27,7 +27,7 @@ static void use_record(const json_t *record)
 
 static void use_spool(char *path, int64_t offset)
 {
-    rv_spool spool = {2, 4, 2, {64, 32, 8, 0}, offset};
+    rv_spool spool = {2, 4, 2, {64, 32, 8, 0}, offset, -1};
     rv_outfile file = {.fd = open(path, O_RDONLY), .path = path};
     void *buffer = malloc(rv_spool_tile_bytes(&spool));
     rv_tile tile;

@@ -163,6 +163,15 @@ def test_a_signal_keeps_the_work_and_it_is_not_done_again(fast_revis, revis, fau
     assert Path("out/a.uvh5").stat().st_mtime_ns == stamp
 
 
+def test_large_tiles_which_bypass_the_page_cache(fast_revis, revis, faults):
+    everyone = "--select-antennas=" + ",".join(f"T{i:03}" for i in range(128))
+    job, want = prepare(fast_revis, "uvh5", everyone, "-c12", "--spectra=6")
+    stop_part_way(fast_revis, faults, job)
+    assert 0 < done_fraction(revis, job) < 1
+    revis(*job)
+    assert contents_of_folder("out") == want
+
+
 def grow(path):
     with open(path, "ab") as file:
         file.write(bytes(2880))
