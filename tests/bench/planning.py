@@ -38,9 +38,13 @@ def jobs_on(folder):
         "--resume": [*job, folder, *plain, "--resume"],
         "--split": [*job, folder, *plain, "-t1s", "--split=1s"],
         "--split --resume": [*job, folder, *plain, "-t1s", "--split=1s", "--resume"],
-        "--save-plan": [*job, folder, *saved, "--save-plan"],
-        "--shard with that plan": [*job, folder, *saved, "--shard=7/100"],
+        "--shard with a plan": [*job, folder, *saved, "--shard=7/100"],
     }
+
+
+def save_plan(folder):
+    Path(f"{folder}-saved.uvh5.plan").unlink(missing_ok=True)
+    return run(*jobs_on(folder)["--shard with a plan"], "--save-plan")
 
 
 def measure(kind):
@@ -48,14 +52,17 @@ def measure(kind):
         whole, tenth = Path(scratch, "whole"), Path(scratch, "tenth")
         write_files(whole, kind, N_TIMES)
         write_files(tenth, kind, N_TIMES // 10)
+        save_plan(tenth)
+        saving = save_plan(whole)
         commands = {"ls -l": ["ls", "-l", whole]} | jobs_on(whole)
         commands |= {f"{name}, a tenth": job for name, job in jobs_on(tenth).items()}
         s = timing.best_s({name: lambda c=c: run(*c).cpu_s for name, c in commands.items()})
-        peak_mib = max(run(*job).peak_mib for job in jobs_on(whole).values())
+        peak_mib = max(saving.peak_mib, *(run(*job).peak_mib for job in jobs_on(whole).values()))
     timing.print_seconds("none", s)
     for name in jobs_on(whole):
         row(f".{kind}, {name} / ls -l", s[name] / s["ls -l"], "at most 3")
         row(f".{kind}, {name} / a tenth", s[name] / s[f"{name}, a tenth"], "at most 12")
+    row(f".{kind}, --save-plan, once / ls -l", saving.cpu_s / s["ls -l"])
     row(f".{kind}, peak memory, MiB", peak_mib, "under 200")
 
 

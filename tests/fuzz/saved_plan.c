@@ -1,5 +1,5 @@
-/* A saved plan, and the readers that believe it. The input's first byte chooses one of the folders
- * in $REVIS_FUZZ_INPUTS, which are called 0, 1 and so on. The rest is its plan, less the CRC. */
+/* A saved plan, and the readers that believe it. The input's first byte chooses the inputs, in a
+ * folder called 0, 1 and so on. The rest is their plan, less the CRC. */
 #include "fuzz.h"
 
 #include "base/arith.h"
@@ -20,7 +20,8 @@ static void read_blocks(const rv_source *source)
         samples.end = RV_MIN(samples.end, samples.first + N_SAMPLES);
         rv_block block = {.data = malloc(bytes)};
         if (rv_source_read(source, 0, samples, &block, &(rv_error){""}) == RV_OK)
-            fuzz_check_losses(obs, &block, obs->n_chans * obs->n_bands);
+            fuzz_check_losses(obs, &block,
+                              obs->n_chans * (obs->bands_interleaved ? obs->n_bands : 1));
         free(block.data);
         free(block.losses);
     }
@@ -28,7 +29,7 @@ static void read_blocks(const rv_source *source)
 
 static void open_with(const char *plan_path, rv_inputs *inputs)
 {
-    rv_source_options options = {.n_threads = 1};
+    rv_source_options options = {.n_threads = 1, .heap_samples = 64};
     rv_source *source = NULL;
     rv_notes notes = {0};
     rv_error err;
@@ -42,8 +43,6 @@ static void open_with(const char *plan_path, rv_inputs *inputs)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const char *top = getenv("REVIS_FUZZ_INPUTS");
-    assert(top);
     if (size < 1)
         return 0;
     uint8_t *plan = malloc(size + 3);
@@ -54,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fuzz_write(NULL, "plan", plan, size + 3);
 
     rv_inputs inputs = {0};
-    char *folder = rv_format("%s/%d", top, data[0]), *path = rv_format("%s/plan", fuzz_scratch());
+    char *folder = rv_format("%d", data[0]), *path = rv_format("%s/plan", fuzz_scratch());
     if (rv_inputs_add(&inputs, folder, &(rv_error){""}) == RV_OK)
         open_with(path, &inputs);
     rv_inputs_free(&inputs);

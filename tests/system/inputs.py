@@ -94,6 +94,11 @@ def mark6():
     return [*VDIF_JOB, "data/0", "data/1"]
 
 
+def mark6_disk():
+    vdif.save("data/e_Aa_1.vdif", *vdif.mark6(frames("Aa")[:60], 7, 1)[0])
+    return VDIF_JOB
+
+
 def flexbuff():
     whole = b"".join(frames("Aa"))
     for i, at in enumerate(range(0, len(whole), 300_000)):

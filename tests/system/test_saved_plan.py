@@ -77,6 +77,19 @@ def test_a_sub_file_is_checked_when_it_is_read(revis):
     assert "109.sub: its header does not say what its name and size suggest" in refusal
 
 
+def test_among_very_many_files_only_inspect_opens_each(fast_revis):
+    job = make(inputs.sub)
+    model = inputs.write_sub(109)
+    header, size = model.read_bytes()[: mwax.HEADER_BYTES], model.stat().st_size
+    for second in range(8, 8 * 4100, 8):
+        own = header.replace(b"SUBOBS_ID %d" % mwax.OBSID, b"SUBOBS_ID %d" % (mwax.OBSID + second))
+        with open(f"data/{mwax.sub_name(second)}", "wb") as file:
+            file.write(own.replace(b"POPULATED 1", b"POPULATED %d" % (second != 808)))
+            file.truncate(size)
+    assert set(shim.correlate(fast_revis, *job, "--dry-run").opened) == {mwax.sub_name(channel=62)}
+    assert "808_109.sub: the recorder did not finish it" in fast_revis("inspect", "data").stderr
+
+
 def test_the_data_may_move(fast_revis):
     job = make(inputs.plain_vdif)
     fast_revis("correlate", *job, *SAVE)

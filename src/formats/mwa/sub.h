@@ -41,6 +41,9 @@ rv_sub_entry *rv_sub_find(const rv_sub_recording *rec, int64_t index, int channe
 rv_status rv_sub_load(const rv_sub_recording *rec, rv_sub_entry *entry,
                       const rv_sub_tables **tables, rv_error *err);
 
+/* Reads the header of a file that was presumed. No other thread may be using the source. */
+rv_status rv_sub_confirm(const rv_sub_recording *rec, rv_sub_entry *entry, rv_error *err);
+
 /* The operations of the same names in rv_source_ops. */
 rv_status rv_sub_read(const rv_source *source, int band, rv_span samples, rv_block *block,
                       rv_error *err);

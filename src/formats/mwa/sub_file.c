@@ -6,6 +6,7 @@
 #include "formats/mwa/catalogue.h"
 #include "formats/mwa/mwa.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -182,6 +183,7 @@ rv_status rv_sub_file_read(rv_sub_file *file, const char *path, rv_error *err)
     int64_t size;
     *file = (rv_sub_file){.path = path};
     RV_TRY(rv_infile_open(path, &fd, &size, err));
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* nothing ahead is wanted */
     rv_status st = read_open_file(file, fd, size, err);
     close(fd);
     return st;

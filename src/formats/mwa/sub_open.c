@@ -69,6 +69,29 @@ static bool is_same_data(const rv_sub_file *a, const rv_sub_file *b)
            a->rate == b->rate;
 }
 
+static rv_status read_presumed(const rv_sub_entry *entry, rv_sub_file *file, rv_error *err)
+{
+    RV_TRY(rv_sub_file_read(file, entry->file.path, err));
+    if (is_same_data(file, &entry->file))
+        return RV_OK;
+    return rv_fail(err, RV_INPUT,
+                   "%s: its header does not say what its name and size suggest. Run the job "
+                   "once with --dry-run --save-plan, which looks into every file.",
+                   file->path);
+}
+
+rv_status rv_sub_confirm(const rv_sub_recording *rec, rv_sub_entry *entry, rv_error *err)
+{
+    rv_sub_file file;
+    if (!entry->is_presumed)
+        return RV_OK;
+    RV_TRY(read_presumed(entry, &file, err));
+    entry->file = file;
+    entry->is_presumed = false;
+    warn_of_faults(rec, &file);
+    return RV_OK;
+}
+
 /* `fact` is about the rows, and may be of no plan. */
 static rv_status read_tables(const rv_sub_recording *rec, const rv_sub_entry *entry, rv_fact *fact,
                              rv_sub_tables *tables, rv_error *err)
@@ -76,12 +99,7 @@ static rv_status read_tables(const rv_sub_recording *rec, const rv_sub_entry *en
     rv_sub_file *file = &tables->file;
     *file = entry->file;
     if (entry->is_presumed)
-        RV_TRY(rv_sub_file_read(file, file->path, err));
-    if (!is_same_data(file, &entry->file))
-        return rv_fail(err, RV_INPUT,
-                       "%s: its header does not say what its name and size suggest. Run the job "
-                       "once with --dry-run --save-plan, which looks into every file.",
-                       file->path);
+        RV_TRY(read_presumed(entry, file, err));
     if (file->n_blocks == 0)
         return RV_OK;
     if (!rv_fact_recall(fact))

@@ -73,17 +73,20 @@ void rv_sub_describe(const rv_source *source, json_t *facts, rv_gap_list *gaps)
     const rv_sub_recording *rec = (const rv_sub_recording *)source;
     const rv_obs *obs = &source->obs;
     const rv_sub_file *model = rec->model;
+    json_t *faults = json_array();
+    rv_error why;
+    for (size_t i = 0; i < rec->n_entries; i++)
+        if (rv_sub_confirm(rec, &rec->entries[i], &why) != RV_OK)
+            json_array_append_new(faults, rv_json_text(why.text));
     rv_mwa_array_add_facts(&rec->array, obs, facts);
     for (int b = 0; b < obs->n_bands; b++)
         for (int s = 0; s < obs->n_spans; s++)
             list_file_gaps(rec, obs->bands[b].id, obs->spans[s], gaps);
 
     survey s = {0};
-    json_t *faults = json_array();
     size_t n_taken = RV_MIN(rec->n_entries, MAX_EXAMINED);
     for (size_t i = 0; i < n_taken; i++) {
         rv_sub_entry *entry = &rec->entries[i * rec->n_entries / n_taken];
-        rv_error why;
         if (entry->file.n_blocks > 0 && survey_file(rec, entry, &s, gaps, &why) != RV_OK)
             json_array_append_new(faults, rv_json_text(why.text));
         s.n_files += entry->file.n_blocks > 0;

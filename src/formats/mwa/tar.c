@@ -7,6 +7,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 enum { TAR_BLOCK = 512 };
@@ -78,6 +79,7 @@ rv_status rv_tar_list(rv_tar_listing *listing, const rv_input_file *file, rv_err
 {
     reader r = {file, .err = err};
     RV_TRY(rv_infile_open(file->path, &r.fd, NULL, err));
+    posix_fadvise(r.fd, 0, 0, POSIX_FADV_RANDOM);
     struct archive *tar = archive_read_new();
     rv_status st = tar ? list_members(listing, tar, &r, err) : rv_out_of_memory(err);
     archive_read_free(tar);

@@ -52,6 +52,10 @@ void rv_spead_code_totals(rv_fact *fact, rv_spead_recording *rec, rv_survey *sur
     survey->n_streams =
         code_table(fact, survey->streams, RV_SURVEYED_STREAMS, RV_MAX_CHANS - 1, most);
     survey->n_stamps = code_table(fact, survey->stamps, RV_SURVEYED_STAMPS, MAX_TICKS, most);
+    for (int i = 0; i < survey->n_stamps; i++)
+        for (int k = 0; k <= i; k++)
+            fact->has_failed |= k < i ? survey->stamps[k].value == survey->stamps[i].value
+                                      : !survey->stamps[i].bytes;
     RV_FACT(fact, survey->n_runs, 0, RV_MAX_RUNS);
     for (rv_run *run = survey->runs; run < survey->runs + survey->n_runs; run++) {
         RV_FACT(fact, run->first, 0, MAX_TICKS);
@@ -59,5 +63,6 @@ void rv_spead_code_totals(rv_fact *fact, rv_spead_recording *rec, rv_survey *sur
         RV_FACT(fact, run->bytes, 1, most);
     }
     fact->has_failed |= rec->fates[RV_PACKET_USED] > 0 &&
-                        !(fengine_bytes && survey->n_streams && survey->n_stamps && survey->n_runs);
+                        !(survey->heap_size.value && fengine_bytes && survey->n_streams &&
+                          survey->n_stamps && survey->n_runs);
 }
