@@ -93,8 +93,24 @@ def test_damage_is_found(fast_revis, write, name):
     assert len(files) > 240
     assert all(file["fault"] in done.stderr for file in files if file["fault"])
     assert len(missed) <= (len(files) // 5 if name == "x.uvh5" else 0)
-    assert all(datasets_of(other) == datasets_of(path) for other in missed)
+    wanted = datasets_of(path) if missed else None
+    assert all(datasets_of(other) == wanted for other in missed)
     assert all(file["n_unchecked_parts"] == 0 for file in files)
+
+
+def test_damage_to_each_kind_of_hdf5_structure_is_found(fast_revis, write):
+    sound = Path(write("x.uvh5")[0]).read_bytes()
+    os.mkdir("bad")
+    marks = [b"OHDR", b"OCHK", b"FRHP", b"FHDB", b"FHIB", b"FSHD", b"FSSE", b"BTHD", b"BTLF"]
+    for mark in [*marks, b"FAHD", b"FADB"]:
+        for at in {sound.find(mark) + 9, sound.rfind(mark) + 9} - {8}:
+            Path(f"bad/{at}.uvh5").write_bytes(
+                sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]
+            )
+    files = json.loads(fast_revis("inspect", "--verify", "--json", "bad", status=3).stdout)["files"]
+    assert len(files) > 10
+    wanted = datasets_of("x.uvh5")
+    assert all(file["fault"] or datasets_of(file["path"]) == wanted for file in files)
 
 
 def test_the_damaged_part_is_named(revis, write):

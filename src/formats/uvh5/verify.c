@@ -79,13 +79,24 @@ static rv_status check_dataset(visit *v, hid_t dataset, const char *name)
     return is_skipped ? RV_OK : rv_uvh5_check_sum(dataset, sum, v->path, name, v->err);
 }
 
+/* Measuring an object makes the library read, and so check, the structures that reading its
+ * contents does not need. */
+static bool can_measure(hid_t object)
+{
+#if H5_VERSION_GE(1, 12, 0)
+    return H5Oget_native_info(object, &(H5O_native_info_t){0}, H5O_NATIVE_INFO_ALL) >= 0;
+#else
+    return H5Oget_info(object, &(H5O_info_t){0}) >= 0;
+#endif
+}
+
 static herr_t check_link(hid_t file, const char *name, const H5L_info_t *link, void *context)
 {
     visit *v = context;
     if (link->type != H5L_TYPE_HARD)
         return 0;
     hid_t object = H5Oopen(file, name, H5P_DEFAULT);
-    if (object < 0)
+    if (object < 0 || !can_measure(object))
         v->status = rv_refuse_damaged(v->path, name, "cannot be read", v->err);
     else if (H5Iget_type(object) == H5I_DATASET)
         v->status = check_dataset(v, object, name);
