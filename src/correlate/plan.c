@@ -233,7 +233,6 @@ json_t *rv_plan_json(const rv_plan *plan)
     for (int i = 0; i < axes->n_recorded; i++)
         n_spectra += axes->recorded[i].end - axes->recorded[i].first;
 
-    json_object_del(facts, "job");
     json_object_update_new(facts, rv_division_json(&plan->division));
     json_object_update_new(
         facts,

@@ -6,6 +6,36 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Part `index` of `n_parts`. The first few are longer by one. */
+static rv_span part_of(int64_t count, int64_t index, int64_t n_parts)
+{
+    int64_t each = count / n_parts, n_longer = count % n_parts;
+    return (rv_span){index * each + RV_MIN(index, n_longer),
+                     (index + 1) * each + RV_MIN(index + 1, n_longer)};
+}
+
+/* Shards lie on a grid of times by bands: the one whose largest is smallest, and of those the one
+ * with the fewest idle shards, and then with the fewest cuts between bands. */
+void rv_piece_place_shard(rv_piece_place *p, bool cuts_bands)
+{
+    int64_t across = 1, down = 0, least_load = INT64_MAX;
+    int64_t most_across = cuts_bands ? RV_MIN(p->job_bands, p->n_shards) : 1;
+    for (int64_t n_across = 1; n_across <= most_across; n_across++) {
+        int64_t n_down = RV_MIN(p->n_shards / n_across, p->job_integrations);
+        int64_t load =
+            rv_ceil_div(p->job_integrations, n_down) * rv_ceil_div(p->job_bands, n_across);
+        if (load < least_load || (load == least_load && n_across * n_down > across * down)) {
+            least_load = load;
+            across = n_across;
+            down = n_down;
+        }
+    }
+    bool has_work = p->shard < across * down;
+    p->integrations =
+        has_work ? part_of(p->job_integrations, p->shard / across, down) : (rv_span){0};
+    p->bands = has_work ? part_of(p->job_bands, p->shard % across, across) : (rv_span){0};
+}
+
 json_t *rv_piece_json(const rv_piece_place *p)
 {
     return json_pack("{si s[II] s[II] sI sI si si}", "version", RV_PIECE_VERSION, "integrations",

@@ -13,6 +13,9 @@ typedef struct {
     int shard, n_shards; /* 0 and 1 without --shard */
 } rv_piece_place;
 
+/* Sets the integrations and bands of a whole shard from the rest. An idle one has none. */
+void rv_piece_place_shard(rv_piece_place *place, bool cuts_bands);
+
 json_t *rv_piece_json(const rv_piece_place *place);
 
 /* From an output's record. Fails, naming `path`, if that is of no piece or of a later version. */

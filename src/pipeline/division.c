@@ -13,14 +13,6 @@ static int64_t length_of(rv_span span)
     return span.end - span.first;
 }
 
-/* Part `index` of `n_parts`. The first few are longer by one. */
-static rv_span part_of(int64_t count, int64_t index, int64_t n_parts)
-{
-    int64_t each = count / n_parts, n_longer = count % n_parts;
-    return (rv_span){index * each + RV_MIN(index, n_longer),
-                     (index + 1) * each + RV_MIN(index + 1, n_longer)};
-}
-
 /* A source whose bands are interleaved would have to be read by every shard of a time. */
 static int64_t most_band_parts(const rv_division *d)
 {
@@ -28,33 +20,6 @@ static int64_t most_band_parts(const rv_division *d)
     return axes->vlbi || axes->obs->bands_interleaved || d->format->joins_only_in_time
                ? 1
                : axes->n_bands;
-}
-
-/* Shards lie on a grid of times by bands: the one whose largest is smallest, and of those the one
- * with the fewest idle shards, and then with the fewest cuts between bands. */
-static void place_shard(rv_division *d)
-{
-    const rv_axes *axes = d->whole->axes;
-    int64_t n_shards = RV_MAX(d->options->n_shards, 1), index = d->options->shard;
-    int64_t across = 1, down = 0, least_load = INT64_MAX;
-    for (int64_t n_across = 1; n_across <= RV_MIN(most_band_parts(d), n_shards); n_across++) {
-        int64_t n_down = RV_MIN(n_shards / n_across, axes->n_integrations);
-        int64_t load =
-            rv_ceil_div(axes->n_integrations, n_down) * rv_ceil_div(axes->n_bands, n_across);
-        if (load < least_load || (load == least_load && n_across * n_down > across * down)) {
-            least_load = load;
-            across = n_across;
-            down = n_down;
-        }
-    }
-    d->shard = (rv_piece_place){.job_integrations = axes->n_integrations,
-                                .job_bands = axes->n_bands,
-                                .shard = (int)index,
-                                .n_shards = (int)n_shards};
-    if (index < across * down) {
-        d->shard.integrations = part_of(axes->n_integrations, index / across, down);
-        d->shard.bands = part_of(axes->n_bands, index % across, across);
-    }
 }
 
 static bool splits(const rv_division *d)
@@ -139,7 +104,12 @@ static rv_status add_piece(rv_division *d, const rv_planned_piece *p, rv_error *
 
 rv_status rv_division_plan(rv_division *d, rv_notes *notes, rv_error *err)
 {
-    place_shard(d);
+    const rv_axes *axes = d->whole->axes;
+    d->shard = (rv_piece_place){.job_integrations = axes->n_integrations,
+                                .job_bands = axes->n_bands,
+                                .shard = d->options->shard,
+                                .n_shards = RV_MAX(d->options->n_shards, 1)};
+    rv_piece_place_shard(&d->shard, most_band_parts(d) > 1);
     RV_TRY(count_pieces(d, notes, err));
     RV_TRY(rv_division_plan_piece(d, 0, &d->first, notes, err));
     d->memory_bytes = d->first.sink->memory_bytes;

@@ -11,29 +11,18 @@
 static const char *const STATE_NAMES[] = {"waiting", "queued", "running", "stopped",
                                           "failed",  "done",   "idle"};
 
-static int64_t part_length(int64_t count, int64_t index, int64_t n_parts)
-{
-    return count / n_parts + (index < count % n_parts);
-}
-
-/* The grid is that of pipeline/division.c. */
 rv_status rv_census_lay_out(rv_census *s, const rv_piece_place *job, bool cuts_bands, rv_error *err)
 {
-    int64_t across = 1, down = 0, least = INT64_MAX;
-    for (int64_t a = 1; a <= RV_MIN(cuts_bands ? job->job_bands : 1, job->n_shards); a++) {
-        int64_t d = RV_MIN(job->n_shards / a, job->job_integrations);
-        int64_t load = rv_ceil_div(job->job_integrations, d) * rv_ceil_div(job->job_bands, a);
-        if (load < least || (load == least && a * d > across * down))
-            least = load, across = a, down = d;
-    }
     if (!s->shards && !(s->shards = calloc((size_t)job->n_shards, sizeof *s->shards)))
         return rv_out_of_memory(err);
     s->n_shards = job->n_shards;
     for (int i = 0; i < s->n_shards; i++) {
-        if (i < across * down)
-            s->shards[i].work = (double)part_length(job->job_integrations, i / across, down) *
-                                (double)part_length(job->job_bands, i % across, across);
-        else
+        rv_piece_place p = *job;
+        p.shard = i;
+        rv_piece_place_shard(&p, cuts_bands);
+        s->shards[i].work = (double)(p.integrations.end - p.integrations.first) *
+                            (double)(p.bands.end - p.bands.first);
+        if (s->shards[i].work == 0)
             s->shards[i].state = RV_TASK_IDLE;
     }
     return RV_OK;

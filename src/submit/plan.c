@@ -51,39 +51,22 @@ static rv_status plan_part(rv_submission *s, int shard, json_t **plan, rv_notes 
     return plan_once(s, shard, true, plan, NULL, err);
 }
 
-/* What a summary says of its job, as rv_job_compare() takes it. Files hold more, but tasks that are
- * still queued have made none. */
+/* What rv_job_compare() takes. It is kept because tasks that are still queued have made no file. */
 static json_t *identity_of(const json_t *plan)
 {
-    static const char *const keys[][2] = {{"--start", "start_utc"},
-                                          {"--time-res", "time_res_s"},
-                                          {"--freq-res", "freq_res_hz"},
-                                          {"--duration", "duration_s"},
-                                          {"--bands", "band_ids"},
-                                          {"--select-antennas", "antennas"},
-                                          {"--raw", "raw"},
-                                          {"the list of corrections", "corrections"},
-                                          {"--phase-centre", "phase_centre"},
-                                          {"--clock", "clocks"},
-                                          {"--format", "output_format"},
-                                          {"the size of the input", "input_bytes"}};
-    json_t *settings = json_object(), *n_files = json_object_get(plan, "n_input_files");
-    for (int i = 0; i < RV_COUNT(keys); i++)
-        json_object_set(settings, keys[i][0], json_object_get(plan, keys[i][1]));
-    return json_pack("{sO s{so s{sO}}}", "n_input_files", n_files, "job", "settings", settings,
-                     "inputs", "digest", n_files);
+    return json_pack("{sO sO sO}", "n_input_files", json_object_get(plan, "n_input_files"),
+                     "inputs", json_object_get(plan, "inputs"), "job",
+                     json_object_get(plan, "job"));
 }
 
 static rv_status check_same_job(rv_submission *s, rv_error *err)
 {
     const rv_census *census = &s->census;
     int wanted = s->options->n_shards, begun = 0;
-    json_t *now = identity_of(s->plan);
     rv_error why;
     rv_status st = census->ledger
-                       ? rv_job_compare(json_object_get(census->ledger, "identity"), now, &why)
+                       ? rv_job_compare(json_object_get(census->ledger, "identity"), s->plan, &why)
                        : RV_OK;
-    json_decref(now);
     if (st == RV_OK && wanted && census->n_shards && wanted != census->n_shards)
         st = rv_fail(&why, RV_USAGE, "--shards was %d, and is now %d", census->n_shards, wanted);
     if (st == RV_OK && json_array_size(census->strays) > 0)

@@ -113,7 +113,6 @@ json_t *rv_vlbi_plan_json(const rv_vlbi_plan *plan)
     for (const rv_band *b = plan->obs.bands; b < plan->obs.bands + plan->obs.n_bands; b++)
         json_array_append_new(bands, json_pack("{si sf sf}", "id", b->id, "lowest_hz", b->first_hz,
                                                "width_hz", plan->width_hz));
-    json_object_del(facts, "job");
     json_object_update_new(facts, rv_division_json(&plan->division));
     json_object_update_new(
         facts,

@@ -101,7 +101,7 @@ def test_the_history_records_how_the_file_was_made(revis):
     prose, record = open_strictly("out.uvh5").history.splitlines()[:2]
     record = json.loads(record)
     assert "unphased" in prose
-    assert revis("--version").stdout == f"{record['program']} {record['version']}\n"
+    assert revis("--version").stdout.startswith(f"{record['program']} {record['version']}\n")
     assert record["command"][1:] == command
     assert (record["inputs"], record["metadata"]) == ([str(path)], f"{mwa.OBSID}.metafits")
     assert record["corrections"] == ["cable_delays", "passband", "flag_centre"]

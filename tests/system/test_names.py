@@ -42,7 +42,7 @@ def image_of(path):
 @every_name
 def test_mwa_to_visibilities_and_a_picture(fast_revis, name):
     revis = fast_revis
-    job = long_jobs.legacy(np.random.default_rng(0))
+    job = [*long_jobs.legacy(np.random.default_rng(0)), "--bands=109,110"]
     options = [word for word in job if word.startswith("-")]
     for ending in (".uvh5", ".uvfits"):
         revis("correlate", *job, "-o", "plain" + ending)

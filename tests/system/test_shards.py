@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from long_jobs import INPUTS, assert_pieces_tile, legacy
+from long_jobs import INPUTS, assert_pieces_tile, contents, legacy
 from visibilities import open_strictly
 
 
@@ -31,6 +31,9 @@ def test_any_division_gives_the_single_runs_bits(revis, name, seed):
     else:
         summaries = run_shards(revis, job, n_shards, *split, threads, "-o", "out.uvh5")
     assert_pieces_tile("whole.uvh5", pieces_of(summaries))
+    Path("merged").mkdir()
+    revis("merge", *pieces_of(summaries), "-o", "merged/a.uvh5")
+    assert contents("merged/a.uvh5") == contents("whole.uvh5")
     for key in ("total_samples", "lost_samples"):
         assert sum(summary["losses"][key] for summary in summaries) == whole["losses"][key]
 
