@@ -62,7 +62,7 @@ def test_mwa_to_visibilities_and_a_picture(fast_revis, name):
         revis("inspect", "--verify", "--", out)
 
         os.remove(out)
-        revis("correlate", "-o", out, "--save-plan", *job)
+        revis("correlate", "-o", out, "--save-plan", "--dry-run", *job)
         pieces = []
         for shard in ("0/2", "1/2"):
             done = revis("correlate", "-o", out, f"--shard={shard}", "--summary=-", *job)
