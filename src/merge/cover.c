@@ -36,46 +36,19 @@ static bool holds(rv_span span, int64_t index)
     return span.first <= index && index < span.end;
 }
 
-static rv_span part_of(int64_t count, int64_t index, int64_t n_parts)
-{
-    assert(n_parts > 0);
-    int64_t each = count / n_parts, n_longer = count % n_parts;
-    return (rv_span){index * each + RV_MIN(index, n_longer),
-                     (index + 1) * each + RV_MIN(index + 1, n_longer)};
-}
-
-/* Sets the integrations and bands of a shard, as pipeline/division.c lays them out. */
-static void place_shard(rv_piece_place *p, bool is_in_time_only)
-{
-    int64_t across = 1, down = 0, least_load = INT64_MAX;
-    for (int64_t n = 1; n <= (is_in_time_only ? 1 : RV_MIN(p->job_bands, p->n_shards)); n++) {
-        int64_t n_down = RV_MIN(p->n_shards / n, p->job_integrations);
-        int64_t load = rv_ceil_div(p->job_integrations, n_down) * rv_ceil_div(p->job_bands, n);
-        if (load < least_load || (load == least_load && n * n_down > across * down)) {
-            least_load = load;
-            across = n;
-            down = n_down;
-        }
-    }
-    bool works = p->shard < across * down;
-    p->integrations = works ? part_of(p->job_integrations, p->shard / across, down) : (rv_span){0};
-    p->bands = part_of(p->job_bands, p->shard % across, across);
-}
-
 /* The shard of `known`'s run that has this integration and band. False if there is none. */
 static bool find_shard(rv_piece_place *shard, const rv_piece_place *known, int64_t integration,
                        int64_t band)
 {
     *shard = *known;
-    bool is_in_time_only = false;
-    for (int attempt = 0; attempt < 2; attempt++, is_in_time_only = true) {
+    for (int cuts_bands = 1; cuts_bands >= 0; cuts_bands--) {
         rv_piece_place own = *known;
-        place_shard(&own, is_in_time_only);
+        rv_piece_place_shard(&own, cuts_bands);
         if (own.bands.first != known->bands.first || own.bands.end != known->bands.end ||
             !holds(own.integrations, known->integrations.first))
             continue;
         for (shard->shard = 0; shard->shard < known->n_shards; shard->shard++) {
-            place_shard(shard, is_in_time_only);
+            rv_piece_place_shard(shard, cuts_bands);
             if (holds(shard->integrations, integration) && holds(shard->bands, band))
                 return true;
         }

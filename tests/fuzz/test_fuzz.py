@@ -17,6 +17,7 @@ import mwax
 import pytest
 import schedules
 import solutions
+import vdif
 import xeng
 from harness import BUILD, run, tool
 
@@ -196,6 +197,26 @@ def checkpoint_seeds(revis):
     return [head + record + long_jobs.TILE_HEAD.pack(b"tile", 2, 0, b"\1\1\1", 0) + bytes(104)]
 
 
+def merge_seeds(revis):
+    revis("simulate", "vdif", "-o", "sky", "--pcal=1MHz", "--antennas=2", "--duration=2ms")
+    for ending in (".uvfits", ".idifits"):
+        revis(
+            "correlate", "--vex=sky/sim.vex", "sky", "--nchan=4", "--shard=0/1", "-o", "a" + ending
+        )
+        yield Path("a_0of1" + ending).read_bytes()
+
+
+def saved_plan_seeds(revis):
+    for folder in "012":
+        Path(folder).mkdir()
+    vdif.Station(n_frames=8).write("0/a.vdif")
+    captures.save_pcap(captures.Mode().packets(captures.noise()).values(), "1/a.pcap")
+    mwax.write_sub(mwax.noise(), [7], n_blocks=1).rename(Path("2", mwax.sub_name()))
+    for folder in "012":
+        revis("correlate", folder, "--raw", "--dry-run", "--save-plan", "-o", f"{folder}.uvh5")
+        yield bytes([int(folder)]) + Path(f"{folder}.uvh5.plan").read_bytes()[:-4]
+
+
 # For these, each word of the seeds goes in a dictionary, and so do some awkward ones.
 WORDY = {"vex", "setup", "eop", "im"}
 AWKWARD = [b"nan", b"inf", b"1e308", b"-0", b"2147483648", b"$BITSTREAMS;", b"2016y366d23h59m60s"]
@@ -219,6 +240,8 @@ TARGETS = {
     "im": (im_seeds, 500),
     "clocks": (clocks_seeds, 5_000),
     "checkpoint": (checkpoint_seeds, 5_000),
+    "merge": (merge_seeds, 300),
+    "saved-plan": (saved_plan_seeds, 2_000),
     "idi": (idi_seeds, 1_000),
 }
 
