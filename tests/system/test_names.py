@@ -77,7 +77,16 @@ def test_mwa_to_visibilities_and_a_picture(fast_revis, name):
     revis("image", f"--predict={name}.fits", "-o", name + "_model.uvfits", "--", out)
     assert Path(name + "_model.uvfits").stat().st_size > 0
 
-    revis("correlate", "-o", name + "_mwax", "--format=mwax-fits", "--spectra=20", *job[1:])
+    revis(
+        "correlate",
+        "-o",
+        name + "_mwax",
+        "--format=mwax-fits",
+        *job[:-2],
+        "--spectra=20",
+        "--",
+        name,
+    )
     assert list(Path(name + "_mwax").glob("*.fits"))
 
 
