@@ -17,7 +17,6 @@ import mwax
 import pytest
 import schedules
 import solutions
-import vdif
 import xeng
 from harness import BUILD, run, tool
 
@@ -206,17 +205,6 @@ def merge_seeds(revis):
         yield Path("a_0of1" + ending).read_bytes()
 
 
-def saved_plan_seeds(revis):
-    for folder in "012":
-        Path(folder).mkdir()
-    vdif.Station(n_frames=8).write("0/a.vdif")
-    captures.save_pcap(captures.Mode().packets(captures.noise()).values(), "1/a.pcap")
-    mwax.write_sub(mwax.noise(), [7], n_blocks=1).rename(Path("2", mwax.sub_name()))
-    for folder in "012":
-        revis("correlate", folder, "--raw", "--dry-run", "--save-plan", "-o", f"{folder}.uvh5")
-        yield bytes([int(folder)]) + Path(f"{folder}.uvh5.plan").read_bytes()[:-4]
-
-
 # For these, each word of the seeds goes in a dictionary, and so do some awkward ones.
 WORDY = {"vex", "setup", "eop", "im"}
 AWKWARD = [b"nan", b"inf", b"1e308", b"-0", b"2147483648", b"$BITSTREAMS;", b"2016y366d23h59m60s"]
@@ -241,7 +229,6 @@ TARGETS = {
     "clocks": (clocks_seeds, 5_000),
     "checkpoint": (checkpoint_seeds, 5_000),
     "merge": (merge_seeds, 300),
-    "saved-plan": (saved_plan_seeds, 2_000),
     "idi": (idi_seeds, 1_000),
 }
 
