@@ -6,6 +6,7 @@
 #include "cli/print.h"
 #include "correlate/engine.h"
 #include "vlbi/engine.h"
+#include "vlbi/feeds.h"
 #include "vlbi/record.h"
 
 #include <stdlib.h>
@@ -406,8 +407,12 @@ static rv_status plan_job(either_plan *plan, const rv_inputs *inputs, arguments 
     char *path = rv_piece_path(options->output, true, RV_SAVED_PLAN_ENDING);
     rv_status st =
         path ? rv_saved_plan_read(&options->source.saved, path, notes, err) : rv_out_of_memory(err);
+    if (st == RV_OK && args->saves_plan)
+        rv_saved_plan_demand_all(options->source.saved);
     if (st == RV_OK)
         st = make_plan(plan, inputs, options, notes, err);
+    if (st == RV_OK && args->saves_plan && plan->vlbi.options)
+        st = rv_vlbi_index_feeds(&plan->vlbi, err);
     if (st == RV_OK && args->saves_plan)
         st = rv_saved_plan_write(options->source.saved, path, err);
     free(path);

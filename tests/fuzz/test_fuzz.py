@@ -12,6 +12,7 @@ import tarfile
 from pathlib import Path
 
 import captures
+import inputs
 import long_jobs
 import mwax
 import pytest
@@ -205,6 +206,15 @@ def merge_seeds(revis):
         yield Path("a_0of1" + ending).read_bytes()
 
 
+def plan_seeds(revis):
+    """saved_plan.c finds the inputs in the folders 0, 1 and so on."""
+    forms = [inputs.tar, inputs.sub, inputs.station, inputs.plain_vdif, inputs.capture]
+    for i, form in enumerate([*forms, inputs.mark6_disk]):
+        revis("correlate", *inputs.make(form), "--dry-run", "--save-plan")
+        Path("data").rename(str(i))
+        yield bytes([i]) + Path("out.uvh5.plan").read_bytes()[:-4]
+
+
 # For these, each word of the seeds goes in a dictionary, and so do some awkward ones.
 WORDY = {"vex", "setup", "eop", "im"}
 AWKWARD = [b"nan", b"inf", b"1e308", b"-0", b"2147483648", b"$BITSTREAMS;", b"2016y366d23h59m60s"]
@@ -230,6 +240,7 @@ TARGETS = {
     "checkpoint": (checkpoint_seeds, 5_000),
     "merge": (merge_seeds, 300),
     "idi": (idi_seeds, 1_000),
+    "plan": (plan_seeds, 500),
 }
 
 

@@ -46,10 +46,6 @@ def test_a_bad_spot_is_counted_as_lost(revis, form):
     before = read_uvh5(clean.summary["outputs"][0])
     file, at, size = max(clean.reads, key=lambda read: (read[2], read))
     spot = {"calls": "read", "file": file, "byte": at + size // 2}
-    if form is inputs.schedule:  # a scan is opened when it comes up, and that reads all of these
-        spot["first"] = (
-            sum(r[0] == file and r[1] <= spot["byte"] < r[1] + r[2] for r in clean.reads) - 1
-        )
     run = shim.correlate(revis, *job, **spot)
     assert set(run.waits_ms) == set(BACK_OFF_MS)
     assert says(run.summary, f"{file}: cannot read")

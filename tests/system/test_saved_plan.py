@@ -64,6 +64,8 @@ def test_a_tar_may_hold_its_channels_in_another_order(revis):
     inputs.write_tar(2, (109, 111))
     refusal = shim.correlate(revis, *job, "--shard=0/1", status=3).stderr
     assert "22_combined.tar: it does not hold what its name and size suggest" in refusal
+    revis("correlate", *job, *SAVE)
+    assert result(shim.correlate(revis, *job, "--shard=0/1")) == result(shim.correlate(revis, *job))
 
 
 def test_a_sub_file_is_checked_when_it_is_read(revis):
@@ -75,6 +77,14 @@ def test_a_sub_file_is_checked_when_it_is_read(revis):
     inputs.write_sub(109, keys={"COARSE_CHANNEL": 111})
     refusal = shim.correlate(revis, *job, THIRD, status=3).stderr
     assert "109.sub: its header does not say what its name and size suggest" in refusal
+    revis("correlate", *job, *SAVE)
+    assert shim.correlate(revis, *job, THIRD).summary["shard"]["band_ids"] == [110]
+
+
+def test_a_plan_holds_the_indexes_of_vlbi_scans(fast_revis):
+    job = make(inputs.schedule)
+    fast_revis("correlate", *job, *SAVE)
+    assert sorted(shim.correlate(fast_revis, *job, THIRD).opened) == sorted(OWN[inputs.schedule])
 
 
 def test_among_very_many_files_only_inspect_opens_each(fast_revis):
