@@ -43,6 +43,10 @@ struct rv_checkpoint {
     pthread_mutex_t saving, lock; /* the second guards what follows */
     int64_t n_come;
     rv_tally tally; /* of those */
+
+    /* The same, up to the first tile that met a read error. */
+    int64_t n_sound;
+    rv_tally sound_tally;
     early_tile *early;
     size_t n_early;
     double start_s, due_s;
@@ -188,21 +192,21 @@ rv_status rv_checkpoint_start(rv_checkpoint *c, const rv_sink *sink, bool keeps,
     c->spool.offset =
         rv_ceil_div((int64_t)sizeof head + c->head.record_bytes, RV_SPOOL_PAGE) * RV_SPOOL_PAGE;
     c->spool.direct_fd = open(c->file->path, O_WRONLY | O_DIRECT | O_CLOEXEC | O_NOFOLLOW);
-    c->n_come = c->facts.n_done;
-    c->tally = c->facts.tally;
+    c->n_come = c->n_sound = c->facts.n_done;
+    c->tally = c->sound_tally = c->facts.tally;
     c->start_s = rv_wall_s();
     c->due_s = c->start_s + LEAST_INTERVAL_S;
     return RV_OK;
 }
 
-rv_status rv_checkpoint_save(rv_checkpoint *c, rv_error *err)
+rv_status rv_checkpoint_save(rv_checkpoint *c, bool accepts_read_errors, rv_error *err)
 {
     pthread_mutex_lock(&c->saving);
     pthread_mutex_lock(&c->lock);
-    int64_t n_come = c->n_come;
-    rv_tally tally = c->tally;
+    int64_t n_done = accepts_read_errors ? c->n_come : c->n_sound;
+    rv_tally tally = accepts_read_errors ? c->tally : c->sound_tally;
     pthread_mutex_unlock(&c->lock);
-    rv_status st = n_come > c->facts.n_done ? write_head(c, n_come, &tally, err) : RV_OK;
+    rv_status st = n_done > c->facts.n_done ? write_head(c, n_done, &tally, err) : RV_OK;
     pthread_mutex_unlock(&c->saving);
     return st;
 }
@@ -220,6 +224,10 @@ static bool count_tile(rv_checkpoint *c, early_tile tile)
         }
         rv_tally_add(&c->tally, &c->early[i].tally);
         c->n_come++;
+        if (c->tally.lost[RV_LOST_READ_ERROR] == c->sound_tally.lost[RV_LOST_READ_ERROR]) {
+            c->n_sound = c->n_come;
+            c->sound_tally = c->tally;
+        }
         c->early[i] = c->early[--c->n_early];
         i = 0;
     }
@@ -237,7 +245,7 @@ rv_status rv_checkpoint_add(rv_checkpoint *c, const rv_tile *tile, rv_error *err
     if (is_due)
         c->due_s = now_s + fmin(fmax((now_s - c->start_s) / 2, LEAST_INTERVAL_S), MOST_INTERVAL_S);
     pthread_mutex_unlock(&c->lock);
-    return !counted ? rv_out_of_memory(err) : is_due ? rv_checkpoint_save(c, err) : RV_OK;
+    return !counted ? rv_out_of_memory(err) : is_due ? rv_checkpoint_save(c, false, err) : RV_OK;
 }
 
 rv_status rv_checkpoint_get(rv_checkpoint *c, int64_t number, rv_tile *tile, rv_error *err)

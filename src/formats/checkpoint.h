@@ -36,8 +36,9 @@ rv_status rv_checkpoint_start(rv_checkpoint *c, const rv_sink *sink, bool keeps,
 /* Any thread may add any tile. Now and then it also saves. */
 rv_status rv_checkpoint_add(rv_checkpoint *c, const rv_tile *tile, rv_error *err);
 
-/* Flushes, and counts what has come. */
-rv_status rv_checkpoint_save(rv_checkpoint *c, rv_error *err);
+/* Flushes, and counts what has come. Unless it accepts them, it stops before the first tile that
+ * met a read error, so that if the disk is failing, the next run reads those samples again. */
+rv_status rv_checkpoint_save(rv_checkpoint *c, bool accepts_read_errors, rv_error *err);
 
 /* One of the tiles that are done, valid until the next call. */
 rv_status rv_checkpoint_get(rv_checkpoint *c, int64_t number, rv_tile *tile, rv_error *err);

@@ -51,7 +51,7 @@ static rv_status check_not_stopped(const runner *r, double fraction, rv_error *e
 static rv_status copy_tiles(const runner *r, rv_checkpoint *checkpoint, rv_sink *sink,
                             rv_error *err)
 {
-    RV_TRY(rv_checkpoint_save(checkpoint, err));
+    RV_TRY(rv_checkpoint_save(checkpoint, true, err));
     RV_TRY(sink->ops->open(sink, err));
     for (int64_t number = 0; number < rv_checkpoint_facts_of(checkpoint)->n_tiles; number++) {
         rv_tile tile;
@@ -106,9 +106,9 @@ static rv_status resume_under_lock(const runner *r, rv_planned_piece *p, rv_chec
     RV_TRY(rv_checkpoint_start(checkpoint, p->sink, standing->keeps_state, err));
     rv_status st = make_piece(r, p, checkpoint, err);
     if (st == RV_STOPPED)
-        RV_TRY(rv_checkpoint_save(checkpoint, err));
-    else if (st != RV_OK)
-        rv_checkpoint_save(checkpoint, &(rv_error){""}); /* the first failure is the one to tell */
+        RV_TRY(rv_checkpoint_save(checkpoint, true, err));
+    else if (st != RV_OK) /* the first failure is the one to tell */
+        rv_checkpoint_save(checkpoint, false, &(rv_error){""});
     return st;
 }
 
