@@ -89,11 +89,12 @@ def test_a_dead_disk_ends_the_job(fast_revis, file, most):
         Path(folder).mkdir(parents=True)
         for second in range(40):
             mwa.write_dat(mwa.noise(1), second, channel, directory=folder)
-    job = ["data/a", "data/b", *inputs.MWA_JOB, "-j1", "-o", "out.uvh5"]
+    job = ["data/a", "data/b", *inputs.MWA_JOB, "-j1", "-o", "out.uvh5", "--resume"]
     run = shim.correlate(fast_revis, *job, calls="read", file=file, status=4)
     assert "More than 8 reads in a row, or 32 in all, have failed" in run.stderr
     assert run.stderr.count("count as lost") == most
     assert len(run.waits_ms) <= (most + 4) * len(BACK_OFF_MS)
+    assert fast_revis.correlate(*job)["losses"]["by_cause_samples"]["read_error"] == 0
 
 
 def many_dat():
