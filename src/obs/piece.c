@@ -9,6 +9,7 @@
 /* Part `index` of `n_parts`. The first few are longer by one. */
 static rv_span part_of(int64_t count, int64_t index, int64_t n_parts)
 {
+    assert(n_parts > 0);
     int64_t each = count / n_parts, n_longer = count % n_parts;
     return (rv_span){index * each + RV_MIN(index, n_longer),
                      (index + 1) * each + RV_MIN(index + 1, n_longer)};

@@ -171,7 +171,7 @@ json_t *rv_division_json(const rv_division *d)
     if (!d->options->source.url)
         json_object_update_new(
             facts, json_pack("{sI s{si si sI sI so sI sf}}", "max_shards",
-                             (json_int_t)(axes->n_integrations * most_band_parts(d)), "shard",
+                             (json_int_t)axes->n_integrations * most_band_parts(d), "shard",
                              "index", shard->shard, "count", shard->n_shards, "first_integration",
                              (json_int_t)shard->integrations.first, "n_integrations",
                              (json_int_t)length_of(shard->integrations), "band_ids",

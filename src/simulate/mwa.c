@@ -134,8 +134,8 @@ static rv_status write_files(simulation *sim, rv_progress *progress, rv_error *e
                                 .compute = make_unit,
                                 .write = write_unit,
                                 .progress = progress,
-                                .part = i,
-                                .n_parts = n_files};
+                                .part = (double)i,
+                                .n_parts = (double)n_files};
         RV_TRY(rv_scene_write(&sim->scene, &schedule, &sim->file, err));
     }
     return RV_OK;

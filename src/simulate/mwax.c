@@ -262,8 +262,8 @@ static rv_status write_files(simulation *sim, int64_t n_files, rv_progress *prog
             .compute = make_block,
             .write = write_block,
             .progress = progress,
-            .part = i,
-            .n_parts = n_files};
+            .part = (double)i,
+            .n_parts = (double)n_files};
         RV_TRY(rv_scene_write(&sim->scene, &schedule, &sim->out, err));
     }
     return RV_OK;

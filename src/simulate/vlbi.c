@@ -90,8 +90,8 @@ static rv_status record(const rv_network *net, const take *takes, int index, rv_
                             .compute = make_unit,
                             .write = write_unit,
                             .progress = progress,
-                            .part = index,
-                            .n_parts = (int64_t)net->n_scans * net->n_dishes};
+                            .part = (double)index,
+                            .n_parts = (double)net->n_scans * net->n_dishes};
     r.buffers = malloc((size_t)schedule.n_workers * (size_t)r.unit_frames * r.time_bytes);
     rv_status st = r.buffers ? rv_receiver_new(&r.receiver, net, t->dish, t->scan, &t->track, err)
                              : rv_out_of_memory(err);

@@ -191,7 +191,8 @@ def idi_seeds(revis):
 
 def checkpoint_seeds(revis):
     capture = captures.save_pcap(captures.Mode().packets(captures.noise()).values())
-    revis("correlate", capture, "--raw", "--spectra=64", "--shard=1/2", "-o", "a.uvh5")
+    options = [*captures.Mode().options, "--raw", "--spectra=64", "--shard=1/2"]
+    revis("correlate", capture, *options, "-o", "a.uvh5")
     record = json.dumps(long_jobs.record_of("a_1of2.uvh5"), separators=(",", ":")).encode()
     head = long_jobs.STATE_HEAD.pack(b"revis resume\n", 1, 0, len(record), 4, 1, 2, 4, 256, 0)
     return [head + record + long_jobs.TILE_HEAD.pack(b"tile", 2, 0, b"\1\1\1", 0) + bytes(104)]
