@@ -10,6 +10,9 @@ from harness import ROOT, run, tool
 LAYERS = [
     {"cli"},
     {
+        "beam",
+        "fold",
+        "search",
         "compare",
         "correlate",
         "delays",

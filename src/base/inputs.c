@@ -2,6 +2,7 @@
 
 #include "base/infile.h"
 #include "base/memory.h"
+#include "base/outfile.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -255,6 +256,13 @@ bool rv_inputs_hold(const rv_inputs *inputs, const char *path)
             inputs->files[i].inode == info.st_ino)
             return true;
     return false;
+}
+
+rv_status rv_inputs_check_output(const rv_inputs *inputs, const char *path, bool overwrite,
+                                 rv_error *err)
+{
+    return rv_inputs_hold(inputs, path) ? rv_refuse_to_replace(path, err)
+                                        : rv_outfile_check(path, overwrite, err);
 }
 
 void rv_inputs_free(rv_inputs *inputs)

@@ -47,6 +47,10 @@ int rv_chunk_number(const char *path);
 /* True if `path` is one of the files that were not passed over, under any name. */
 bool rv_inputs_hold(const rv_inputs *inputs, const char *path);
 
+/* As rv_outfile_check(), and it fails for one of those files too. */
+rv_status rv_inputs_check_output(const rv_inputs *inputs, const char *path, bool overwrite,
+                                 rv_error *err);
+
 void rv_inputs_free(rv_inputs *inputs);
 
 /* Reads a line that ends in LF, CRLF or CR, less any byte order mark. Returns its length, which is

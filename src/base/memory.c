@@ -20,6 +20,12 @@ void *rv_buffer_new(size_t bytes)
     return buffer;
 }
 
+void *rv_buffer_zeroed(size_t bytes)
+{
+    void *buffer = rv_buffer_new(bytes);
+    return buffer ? memset(buffer, 0, bytes) : NULL;
+}
+
 bool rv_grow(void *array, size_t count, size_t element_bytes)
 {
     /* The capacity is the next power of two, so it need not be stored. */

@@ -23,7 +23,12 @@ typedef struct {
 /* Whether `path` could be created, without touching anything. */
 rv_status rv_outfile_check(const char *path, bool overwrite, rv_error *err);
 
-/* The same, but sure: it creates the partial file and removes it again. */
+/* The error for an output that has an input's name. */
+#define rv_refuse_to_replace(path, err)                                                            \
+    rv_fail(err, RV_USAGE,                                                                         \
+            "%s: this is an input, and inputs are never replaced. Choose another name.", path)
+
+/* As rv_outfile_check(), but sure: it creates the partial file and removes it again. */
 rv_status rv_outfile_try(const char *path, bool overwrite, rv_error *err);
 
 /* Fails if the file system that will hold `path` has less than `bytes` free. */

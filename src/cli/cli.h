@@ -14,6 +14,9 @@ typedef struct {
 
 rv_status cli_inspect(const cli_call *call, rv_error *err);
 rv_status cli_correlate(const cli_call *call, rv_error *err);
+rv_status cli_beam(const cli_call *call, rv_error *err);
+rv_status cli_search(const cli_call *call, rv_error *err);
+rv_status cli_fold(const cli_call *call, rv_error *err);
 rv_status cli_replay(const cli_call *call, rv_error *err);
 rv_status cli_simulate(const cli_call *call, rv_error *err);
 rv_status cli_compare(const cli_call *call, rv_error *err);

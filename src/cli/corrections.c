@@ -42,15 +42,6 @@ static const struct argp_option option_table[] = {
     {0},
 };
 
-static rv_direction direction_of(const char *option, const char *text)
-{
-    rv_direction direction;
-    rv_error err;
-    if (rv_parse_direction(option, text, &direction.ra_rad, &direction.dec_rad, &err) != RV_OK)
-        cli_usage_error("%s", err.text);
-    return direction;
-}
-
 /* Takes a correction's value, and says whether that turns it on. */
 static bool take_value(rv_correction_options *options, rv_correction which, const char *text)
 {
@@ -60,7 +51,7 @@ static bool take_value(rv_correction_options *options, rv_correction which, cons
                                : strcasecmp(text, "zenith") ? RV_GIVEN_CENTRE
                                                             : RV_ZENITH;
         if (options->centre_kind == RV_GIVEN_CENTRE)
-            options->centre = direction_of("--phase-centre", text);
+            options->centre = cli_direction("--phase-centre", text);
     } else if (which == RV_PASSBAND) {
         options->passband_path = on && strcasecmp(text, "auto") != 0 ? text : NULL;
     } else if (which == RV_SOLUTIONS) {
@@ -80,7 +71,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     if (key == NO_CORRECTIONS) {
         options->no_defaults = true;
     } else if (key == TRACKED_CENTRE) {
-        options->tracked = direction_of("--tracked-centre", text);
+        options->tracked = cli_direction("--tracked-centre", text);
         options->is_tracked = true;
     } else if (key >= SWITCH_ON && key < NO_CORRECTIONS) {
         rv_correction which = (rv_correction)((key - SWITCH_ON) % RV_N_CORRECTIONS);

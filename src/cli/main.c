@@ -14,6 +14,9 @@ static const struct {
 } commands[] = {
     {"inspect", "say what a recording holds", cli_inspect},
     {"correlate", "turn voltages into visibilities", cli_correlate},
+    {"beam", "turn voltages into beams", cli_beam},
+    {"search", "search a beam for pulses and periods", cli_search},
+    {"fold", "fold and refine candidate pulsars", cli_fold},
     {"merge", "join the pieces of a job", cli_merge},
     {"submit", "spread a job over a Slurm cluster", cli_submit},
     {"status", "show how far a job has got", cli_status},

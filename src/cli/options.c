@@ -3,6 +3,8 @@
 #include "base/endpoint.h"
 #include "base/text.h"
 #include "cli/print.h"
+#include "formats/pulsar/candidates.h"
+#include "sky/dispersion.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -50,6 +52,37 @@ double cli_positive(const char *option, const char *text, rv_unit unit)
     if (value == 0)
         cli_usage_error("%s '%s': expected more than zero.", option, text);
     return value;
+}
+
+double cli_real(const char *option, const char *text, double low, double high)
+{
+    double value;
+    if (!rv_parse_real(text, &value) || value < low || value > high)
+        cli_usage_error("%s '%s': expected a number from %g to %g.", option, text, low, high);
+    return value;
+}
+
+double cli_dm(const char *option, const char *text)
+{
+    return cli_real(option, text, 0, RV_MAX_DM);
+}
+
+double cli_period(const char *option, const char *text)
+{
+    double period_s;
+    if (!rv_parse_period(text, "s", &period_s) || !(period_s >= 1e-9 && period_s <= 1e6))
+        cli_usage_error(
+            "%s '%s': expected a period such as 33.4ms or 0.714s, or a frequency such as 29.9Hz.",
+            option, text);
+    return period_s;
+}
+
+rv_direction cli_direction(const char *option, const char *text)
+{
+    rv_direction direction;
+    rv_error err;
+    insist(rv_parse_direction(option, text, &direction.ra_rad, &direction.dec_rad, &err), &err);
+    return direction;
 }
 
 double cli_chance(const char *option, const char *text)

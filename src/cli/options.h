@@ -41,6 +41,15 @@ int cli_power_of_two(const char *option, const char *text, int high);
 /* Above zero. */
 double cli_positive(const char *option, const char *text, rv_unit unit);
 
+/* A plain number from `low` to `high`; and one that is a dispersion measure. */
+double cli_real(const char *option, const char *text, double low, double high);
+double cli_dm(const char *option, const char *text);
+
+/* A duration, or a frequency in its place. */
+double cli_period(const char *option, const char *text);
+
+rv_direction cli_direction(const char *option, const char *text);
+
 /* From 0 to 1, or a percentage. */
 double cli_chance(const char *option, const char *text);
 

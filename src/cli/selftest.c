@@ -3,6 +3,7 @@
 #include "kernels/check.h"
 #include "kernels/check_fx.h"
 #include "kernels/check_gridding.h"
+#include "kernels/check_pulsar.h"
 #include "kernels/gpu/check.h"
 #include "kernels/gpu/devices.h"
 #include "kernels/gpu/fx_stream.h"
@@ -66,6 +67,17 @@ static rv_status time_case(const rv_kernels *set, const rv_kernel_case *which, i
     return RV_OK;
 }
 
+static rv_status test_pulsar(score *s, const char *where, const rv_kernels *set, int device,
+                             uint64_t seed, rv_error *err)
+{
+    for (int i = 0; i < RV_N_PULSAR_CHECKS; i++) {
+        RV_TRY(record(s, where, rv_pulsar_check_names[i],
+                      rv_check_pulsar(set, device, i, seed, N_TRIALS, err), err));
+        putchar('\n');
+    }
+    return RV_OK;
+}
+
 static rv_status test_set(score *s, const rv_kernels *set, const arguments *args, rv_error *err)
 {
     for (const rv_kernel_case *c = rv_kernel_cases; c < rv_kernel_cases + RV_N_KERNEL_CASES; c++) {
@@ -88,6 +100,7 @@ static rv_status test_set(score *s, const rv_kernels *set, const arguments *args
         putchar('\n');
         RV_TRY(record(s, set->name, "VLBI", rv_check_fx(set, args->seed, N_TRIALS, err), err));
         putchar('\n');
+        RV_TRY(test_pulsar(s, set->name, set, RV_ON_CPU, args->seed, err));
     }
     return RV_OK;
 }
@@ -140,6 +153,7 @@ static rv_status test_gpu(score *s, const rv_devices *devices, int device, const
     putchar('\n');
     RV_TRY(record(s, where, "VLBI", rv_check_gpu_fx(device, args->seed, false, err), err));
     putchar('\n');
+    RV_TRY(test_pulsar(s, where, &rv_kernels_c, device, args->seed, err));
     return args->bench ? time_gpu(where, device, args->n_runs, err) : RV_OK;
 }
 

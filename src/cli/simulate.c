@@ -10,10 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const kinds[] = {"mwa", "mwax", "vdif", "spead", NULL};
+static const char *const kinds[] = {"mwa", "mwax", "vdif", "spead", "filterbank", NULL};
 static rv_status (*const simulators[])(const rv_simulate_options *, rv_progress *, json_t **,
-                                       rv_error *) = {rv_simulate_mwa, rv_simulate_mwax,
-                                                      rv_simulate_vdif, rv_simulate_spead};
+                                       rv_error *) = {
+    rv_simulate_mwa, rv_simulate_mwax, rv_simulate_vdif, rv_simulate_spead, rv_simulate_filterbank};
 
 typedef struct {
     rv_simulate_options options;
@@ -23,6 +23,9 @@ typedef struct {
 enum {
     SEED = CLI_FIRST_KEY,
     SOURCE,
+    BURST,
+    PULSAR,
+    TIME_RES,
     START,
     DURATION,
     METAFITS,
@@ -63,9 +66,14 @@ static const struct argp_option option_table[] = {
      "A point source; POWER is relative to the noise (1). Repeat for more. Default: one, 8 degrees "
      "from the zenith",
      0},
+    {"burst", BURST, "dm=DM,time=T,width=W", 0,
+     "Make the last --source, or a new one, a burst; power= sets its peak", 0},
+    {"pulsar", PULSAR, "period=P,dm=DM", 0, "Or a pulsar; also width=, power=, and accel= in m/s2",
+     0},
     {"seed", SEED, "N", 0, "Default: 1", 0},
     {"start", START, "TIME", 0, "ISO UTC, gps:N, or an offset from the metafits' start", 0},
-    {"duration", DURATION, "2s", 0, "Default: 1 s for mwa, 8 s for mwax, otherwise 0.1 s", 0},
+    {"duration", DURATION, "2s", 0,
+     "Default: 1 s for mwa, 8 s for mwax, 16 s for filterbank, otherwise 0.1 s", 0},
     {"antennas", ANTENNAS, "N", 0, "MWAX tiles, VDIF stations or SPEAD F-engines (default: 4)", 0},
     {"metafits", METAFITS, "FILE", 0, "Take the array and the start from it", 0},
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing files", 0},
@@ -109,6 +117,11 @@ static const struct argp_option option_table[] = {
     {"streams", STREAMS, "N", 0, "Adjacent groups of channels (default: 1)", 0},
     {"spectra-per-heap", SPECTRA_PER_HEAP, "N", 0, "Default: 256", 0},
     {"packet-size", PACKET_SIZE, "BYTES", 0, "Payload of each packet (default: 1024)", 0},
+    {NULL, 0, NULL, 0,
+     "Filterbank, which also takes --nchan (256), --frequency (1230 MHz) and --bandwidth (320 "
+     "MHz):",
+     7},
+    {"time-res", TIME_RES, "256us", 0, "Of a sample (default: 256 us)", 0},
     {0},
 };
 
@@ -132,6 +145,46 @@ static void add_source(rv_simulate_options *options, const char *text)
     if (rv_parse_direction("--source", position, &source->direction.ra_rad,
                            &source->direction.dec_rad, &err) != RV_OK)
         cli_usage_error("%s", err.text);
+}
+
+static void set_pulse_value(rv_point_source *source, const char *option, char *item)
+{
+    enum { DM, WIDTH, POWER, TIME, PERIOD, ACCEL };
+    static const char *const keys[] = {"dm", "width", "power", "time", "period", "accel", NULL};
+    rv_pulses *p = &source->pulses;
+    char *value = strchr(item, '=');
+    if (!value)
+        cli_usage_error("%s '%s': expected KEY=VALUE, such as dm=50.", option, item);
+    *value++ = '\0';
+    switch (cli_choice(option, rv_trim(item), keys)) {
+    case DM: p->dm = cli_dm(option, value); break;
+    case WIDTH: p->width_s = cli_period(option, value); break;
+    case POWER: source->power = cli_real(option, value, 0, 1e6); break;
+    case TIME: p->time_s = cli_positive(option, value, RV_SECONDS); break;
+    case PERIOD: p->period_s = cli_period(option, value); break;
+    default: p->accel_m_s2 = cli_real(option, value, -1e3, 1e3);
+    }
+}
+
+static void add_pulses(rv_simulate_options *o, bool is_pulsar, const char *text)
+{
+    const char *option = is_pulsar ? "--pulsar" : "--burst";
+    bool is_new = o->n_sources == 0 || o->sources[o->n_sources - 1].pulses.width_s > 0;
+    if (is_new && o->n_sources == RV_MAX_SOURCES)
+        cli_usage_error("%s: at most %d sources may be given.", option, RV_MAX_SOURCES);
+    if (is_new)
+        o->sources[o->n_sources++] = (rv_point_source){{NAN, NAN}, .power = 1};
+    rv_point_source *source = &o->sources[o->n_sources - 1];
+    rv_pulses *p = &source->pulses;
+    char items[256];
+    snprintf(items, sizeof items, "%s", text);
+    for (char *rest, *item = strtok_r(items, ",", &rest); item; item = strtok_r(NULL, ",", &rest))
+        set_pulse_value(source, option, item);
+    p->width_s = p->width_s > 0 ? p->width_s : p->period_s / 20;
+    if (is_pulsar ? p->period_s == 0 || p->time_s > 0
+                  : p->time_s == 0 || p->width_s == 0 || p->period_s > 0 || p->accel_m_s2 != 0)
+        cli_usage_error("%s '%s': expected, for example, %s.", option, text,
+                        is_pulsar ? "period=33ms,dm=50" : "dm=50,time=0.3s,width=5ms");
 }
 
 /* A number of bytes, with or without a unit. */
@@ -210,7 +263,7 @@ static error_t parse_vlbi(int key, char *text, rv_vlbi_choices *vlbi)
     rv_error err;
     switch (key) {
     case VLBI: break;
-    case BANDWIDTH: vlbi->bandwidth_hz = cli_positive("--bandwidth", text, RV_HERTZ); break;
+    case BANDWIDTH: vlbi->bandwidth_hz = cli_positive("--bandwidth", text, RV_HERTZ); return 0;
     case SUBBANDS:
         vlbi->n_subbands = (int)cli_integer("--subbands", text, 1, RV_MAX_SIMULATED_CHANNELS);
         break;
@@ -230,14 +283,23 @@ static error_t parse_vlbi(int key, char *text, rv_vlbi_choices *vlbi)
     return 0;
 }
 
-static void check_arguments(const arguments *args)
+static void check_arguments(arguments *args)
 {
-    const rv_simulate_options *o = &args->options;
+    rv_simulate_options *o = &args->options;
     if (!o->directory || !*o->directory)
         cli_usage_error("no output. Name a directory, for example -o sky.");
     if (simulators[args->kind] != rv_simulate_mwax &&
         (o->oversampled || o->track_delays || o->lost_fraction > 0))
         cli_usage_error("--oversampled, --track-delays and --drop are for mwax. Leave them out.");
+    bool is_filterbank = simulators[args->kind] == rv_simulate_filterbank;
+    for (int i = 0; i < o->n_sources; i++)
+        if (o->sources[i].pulses.width_s > 0 && (simulators[args->kind] == rv_simulate_mwax ||
+                                                 simulators[args->kind] == rv_simulate_vdif))
+            cli_usage_error(
+                "--burst and --pulsar are for mwa, spead and filterbank. Leave them out.");
+    if (o->sample_s > 0 && !is_filterbank)
+        cli_usage_error("--time-res is for filterbank. Leave it out.");
+    o->vlbi.is_wanted |= o->vlbi.bandwidth_hz > 0 && !is_filterbank;
     if (simulators[args->kind] != rv_simulate_vdif && o->vlbi.is_wanted)
         cli_usage_error("--vlbi, and the options that imply it, are for vdif. Leave them out.");
 }
@@ -249,6 +311,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
     switch (key) {
     case 'o': o->directory = text; break;
     case SOURCE: add_source(o, text); break;
+    case BURST:
+    case PULSAR: add_pulses(o, key == PULSAR, text); break;
+    case TIME_RES: o->sample_s = cli_positive("--time-res", text, RV_SECONDS); break;
     case SEED: o->seed = (uint64_t)cli_integer("--seed", text, 0, INT64_MAX); break;
     case START: o->start = cli_when("--start", text); break;
     case DURATION: o->duration_s = cli_positive("--duration", text, RV_SECONDS); break;
@@ -284,7 +349,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
             return ARGP_ERR_UNKNOWN;
         args->kind = cli_choice("simulate", text, kinds);
         break;
-    case ARGP_KEY_NO_ARGS: cli_usage_error("say what to simulate: mwa, mwax, vdif or spead.");
+    case ARGP_KEY_NO_ARGS:
+        cli_usage_error("say what to simulate: mwa, mwax, vdif, spead or filterbank.");
     case ARGP_KEY_SUCCESS: check_arguments(args); break;
     default: return parse_vlbi(key, text, &o->vlbi);
     }
@@ -330,7 +396,7 @@ rv_status cli_simulate(const cli_call *call, rv_error *err)
 {
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
     static const struct argp argp = {
-        option_table, parse, "mwa|mwax|vdif|spead -o DIR",
+        option_table, parse, "mwa|mwax|vdif|spead|filterbank -o DIR",
         "Write a recording of point sources and noise, and truth.json to say what is in it.",
         .children = children};
     arguments args = {.options.seed = 1};
@@ -345,8 +411,10 @@ rv_status cli_simulate(const cli_call *call, rv_error *err)
                 cli_quantity(truth, "duration_s", RV_SECONDS).text, cli_string(truth, "start_utc"),
                 json_array_size(json_object_get(truth, "files")));
         json_array_foreach(json_object_get(truth, "sources"), i, source)
-            cli_say("a source of power %g lies at RA %.5f, Dec %.5f.", cli_number(source, "power"),
-                    cli_number(source, "ra_deg"), cli_number(source, "dec_deg"));
+            if (simulators[args.kind] != rv_simulate_filterbank)
+                cli_say("a source of power %g lies at RA %.5f, Dec %.5f.",
+                        cli_number(source, "power"), cli_number(source, "ra_deg"),
+                        cli_number(source, "dec_deg"));
         if (simulators[args.kind] == rv_simulate_spead)
             show_command(args.options.directory, truth);
         if (args.options.vlbi.is_wanted)

@@ -219,7 +219,7 @@ rv_status cli_submit(const cli_call *call, rv_error *err)
 {
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
     static const struct argp argp = {
-        option_table, parse, "-- correlate INPUT... -o OUT [OPTION...]",
+        option_table, parse, "-- correlate|beam INPUT... -o OUT [OPTION...]",
         "Run a job as a Slurm array, and merge its pieces.\v"
         "Tasks requeue themselves at the time limit. Give the same command again to run only what "
         "is unfinished.",
@@ -232,7 +232,7 @@ rv_status cli_submit(const cli_call *call, rv_error *err)
         if (strcmp(call->argv[own.argc], "--") == 0)
             args.options.command = call->argv + own.argc + 1;
     for (int i = 1; !args.options.command && i < own.argc; i++)
-        if (strcmp(call->argv[i], "correlate") == 0)
+        if (strcmp(call->argv[i], "correlate") == 0 || strcmp(call->argv[i], "beam") == 0)
             own.argc = i + 1; /* its options would hide what is wrong */
     cli_parse(&argp, &own, &args);
 

@@ -1,5 +1,6 @@
 #include "correlate/counts.h"
 
+#include "pipeline/intake.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,15 +53,6 @@ void rv_counts_add(rv_counts *to, const rv_counts *from)
         if (from->cells[cell].is_lossy)
             lose(to, cell, from->lost + cell * from->n_pairs, 1);
     }
-}
-
-rv_span rv_block_chans(const rv_axes *axes, const rv_block *block, int band, int first, int count)
-{
-    int64_t start = (int64_t)(axes->bands[band] - block->first_band) * axes->obs->n_chans;
-    if (axes->spectrum_samples > 1)
-        return (rv_span){start, start + 1};
-    return (rv_span){start + (int64_t)first * axes->average,
-                     start + RV_MIN((int64_t)(first + count) * axes->average, axes->native_chans)};
 }
 
 void rv_counts_of_unit(rv_counts *counts, rv_weigher *weigher, const rv_work_unit *unit,

@@ -32,7 +32,4 @@ void rv_counts_of_unit(rv_counts *counts, rv_weigher *weigher, const rv_work_uni
 bool rv_counts_weigh_tile(const rv_counts *counts, const rv_work_unit *unit,
                           const rv_product_map *map, float *weights);
 
-/* The block's channels that go into channels [first, first + count) of a band of the axes. */
-rv_span rv_block_chans(const rv_axes *axes, const rv_block *block, int band, int first, int count);
-
 #endif

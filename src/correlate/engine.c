@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "correlate/finish.h"
 #include "correlate/multiplier.h"
-#include "pipeline/baseband.h"
+#include "pipeline/intake.h"
 #include "pipeline/turns.h"
 
 #include <stdlib.h>
@@ -42,7 +42,7 @@ typedef struct {
     const rv_multiplier *multiplier;
     void *state; /* the multiplier's */
     rv_product_map map;
-    int *group_inputs; /* selected inputs in each loss group */
+    rv_intake intake;
     worker *workers;
     slot *slots;
     accumulator *accumulators;
@@ -84,31 +84,6 @@ double rv_engine_bytes(const rv_plan *plan)
            multiplier_of(plan)->host_bytes(plan);
 }
 
-static rv_status refuse_loss(const engine *e, const worker *w, const rv_loss *loss, int band,
-                             rv_error *err)
-{
-    const rv_axes *axes = &e->plan->axes;
-    int64_t sample =
-        axes->origin + w->unit.spectra.first * axes->spectrum_samples + loss->samples.first;
-    return rv_job_refuse_loss(e->plan->source, axes->obs->bands[axes->bands[band]].id, sample,
-                              loss->cause, err);
-}
-
-/* Whether a loss is only of what shifts, ours or the recorder's, reach for at an end of the
- * selection. */
-static bool is_overreach(const rv_axes *axes, const worker *w, const rv_loss *loss)
-{
-    enum { REACH = 256 }; /* samples; 60 km at the MWA's rate */
-    int64_t length = axes->spectrum_samples, start = w->unit.spectra.first * length;
-    bool no_file = loss->cause == RV_LOST_ABSENT_FILE || loss->cause == RV_LOST_SHORT_FILE;
-    bool at_an_end =
-        start + loss->samples.end <= axes->recorded[0].first * length + REACH ||
-        start + loss->samples.first >= axes->recorded[axes->n_recorded - 1].end * length - REACH;
-    return loss->cause == RV_PAST_THE_ENDS ||
-           (w->shifts && no_file && at_an_end &&
-            loss->samples.end - loss->samples.first < w->block.n_samples);
-}
-
 /* Counts what the unit's own inputs and channels lost. */
 static rv_status count_losses(const engine *e, worker *w, rv_error *err)
 {
@@ -116,42 +91,11 @@ static rv_status count_losses(const engine *e, worker *w, rv_error *err)
     int tile_chans = e->plan->grid.tile_chans, first = w->unit.first_chan % axes->n_chans;
     if (axes->spectrum_samples > 1 && first > 0)
         return RV_OK; /* another tile has counted these samples */
-    for (int chan = 0; chan < tile_chans; chan += axes->n_chans) {
-        int band = (w->unit.first_chan + chan) / axes->n_chans;
-        rv_span ours =
-            rv_block_chans(axes, &w->block, band, first, RV_MIN(tile_chans, axes->n_chans));
-        w->tally.total +=
-            (double)((ours.end - ours.first) * w->block.n_samples) * rv_axes_n_inputs(axes);
-        for (size_t i = 0; i < w->block.n_losses; i++) {
-            const rv_loss *loss = &w->block.losses[i];
-            int64_t n_chans =
-                RV_MIN(loss->end_chan, ours.end) - RV_MAX(loss->first_chan, ours.first);
-            if (n_chans <= 0 || e->group_inputs[loss->group] == 0 || is_overreach(axes, w, loss))
-                continue;
-            if (e->plan->options->strict)
-                return refuse_loss(e, w, loss, band, err);
-            w->tally.lost[loss->cause] +=
-                (double)(n_chans * (loss->samples.end - loss->samples.first)) *
-                e->group_inputs[loss->group];
-        }
-    }
+    for (int chan = 0; chan < tile_chans; chan += axes->n_chans)
+        RV_TRY(rv_intake_tally(&e->intake, &w->block, w->unit.spectra.first,
+                               (w->unit.first_chan + chan) / axes->n_chans, first,
+                               RV_MIN(tile_chans, axes->n_chans), &w->tally, err));
     return RV_OK;
-}
-
-/* Hides the samples that only a filterbank reads, on either side of the block. */
-static void hide_margins(rv_block *block, int64_t margin)
-{
-    size_t n_kept = 0;
-    block->n_samples -= 2 * margin;
-    block->first_bit += (size_t)margin * block->time_bits;
-    for (size_t i = 0; i < block->n_losses; i++) {
-        rv_loss loss = block->losses[i];
-        loss.samples = (rv_span){RV_MAX(loss.samples.first - margin, 0),
-                                 RV_MIN(loss.samples.end - margin, block->n_samples)};
-        if (loss.samples.first < loss.samples.end)
-            block->losses[n_kept++] = loss;
-    }
-    block->n_losses = n_kept;
 }
 
 static void find_phases(const engine *e, worker *w)
@@ -178,16 +122,12 @@ static rv_status read_unit(void *context, int index, int64_t unit, rv_error *err
     w->tally = (rv_tally){0};
     if (w->unit.spectra.first == w->unit.spectra.end)
         return RV_OK;
-    int64_t margin = rv_filter_margin(axes);
-    rv_span samples = {axes->origin + w->unit.spectra.first * axes->spectrum_samples - margin,
-                       axes->origin + w->unit.spectra.end * axes->spectrum_samples + margin};
     if (w->shifts) {
         rv_delay_model_at(&w->model, w->unit.spectra);
         rv_delay_shifts(&w->model, w->shifts);
     }
-    RV_TRY(rv_source_read(e->plan->source, axes->bands[w->unit.first_chan / axes->n_chans], samples,
+    RV_TRY(rv_intake_read(&e->intake, w->unit.first_chan / axes->n_chans, w->unit.spectra,
                           &w->block, err));
-    hide_margins(&w->block, margin);
     w->unit.spectra.end = w->unit.spectra.first + w->block.n_samples / axes->spectrum_samples;
     return count_losses(e, w, err);
 }
@@ -293,14 +233,12 @@ static rv_status init_engine(engine *e, rv_error *err)
 {
     const rv_plan *plan = e->plan;
     int n_groups = plan->axes.obs->n_loss_groups;
-    e->group_inputs = calloc((size_t)n_groups, sizeof *e->group_inputs);
     e->workers = calloc((size_t)plan->n_workers, sizeof *e->workers);
     e->slots = calloc((size_t)plan->n_slots, sizeof *e->slots);
     e->accumulators = calloc((size_t)plan->n_accumulators + 1, sizeof *e->accumulators);
-    bool ready = e->group_inputs && e->workers && e->slots && e->accumulators &&
+    bool ready = rv_intake_init(&e->intake, plan->source, &plan->axes, plan->options->strict) &&
+                 e->workers && e->slots && e->accumulators &&
                  rv_product_map_init(&e->map, plan, e->multiplier->sums_shape(plan));
-    for (int i = 0; ready && i < rv_axes_n_inputs(&plan->axes); i++)
-        e->group_inputs[e->map.columns[i].loss_group]++;
     for (int i = 0; ready && i < plan->n_slots; i++)
         ready = rv_counts_init(&e->slots[i].counts, &plan->grid) &&
                 rv_weigher_init(&e->slots[i].weigher, n_groups, plan->axes.spectrum_samples,
@@ -335,7 +273,7 @@ static void free_engine(engine *e)
     for (int i = 0; e->accumulators && i < e->plan->n_accumulators; i++)
         rv_counts_free(&e->accumulators[i].counts);
     rv_product_map_free(&e->map);
-    free(e->group_inputs);
+    free(e->intake.group_inputs);
     free(e->workers);
     free(e->slots);
     free(e->accumulators);

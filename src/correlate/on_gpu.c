@@ -4,6 +4,7 @@
 
 #include "kernels/gpu/stream.h"
 #include "pipeline/baseband.h"
+#include "pipeline/intake.h"
 #include "pipeline/turns.h"
 
 #include <math.h>

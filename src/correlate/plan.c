@@ -8,8 +8,9 @@
 #include "correlate/pieces.h"
 #include "formats/formats.h"
 #include "formats/uvfits/uvfits.h"
-#include "pipeline/baseband.h"
 #include "pipeline/identity.h"
+#include "pipeline/intake.h"
+#include "sky/dispersion.h"
 
 #include <math.h>
 #include <string.h>
@@ -19,36 +20,18 @@ static json_t *record_provenance(const rv_plan *plan, const rv_inputs *inputs, r
     json_t *record = rv_job_record(plan->options, inputs, &plan->source->obs);
     json_object_update_new(record,
                            rv_corrections_json(&plan->corrections, &plan->options->corrections));
+    if (plan->axes.dm > 0)
+        json_object_set_new(record, "dispersion",
+                            json_pack("{sf sf sf}", "dm", plan->axes.dm, "reference_hz",
+                                      plan->axes.dm_reference_hz, "constant_s_mhz2",
+                                      RV_DISPERSION_CONSTANT));
     json_object_set_new(record, "notes", notes->kept ? json_deep_copy(notes->kept) : json_null());
     return record;
 }
 
-static rv_status check_sky(const rv_plan *plan, rv_notes *notes, rv_error *err)
-{
-    const char *remedy = plan->source->obs.sky_remedy;
-    const rv_obs *obs = &plan->source->obs;
-    const char *lack = obs->heaps.sample_ticks ? "the packets do not describe the observation"
-                       : isnan(obs->antennas[0].enu_m[0])
-                           ? "the antennas' positions are not known"
-                           : "the files do not describe the observation";
-    if (remedy && !plan->options->raw)
-        return rv_fail(err, obs->id ? RV_INPUT : RV_USAGE,
-                       "%s: %s: %s. Or give --raw for plain sums with placeholders.",
-                       plan->source->name, lack, remedy);
-    if (remedy)
-        rv_note(notes, RV_NOTE,
-                "the output has placeholders for the positions and frequencies that the input "
-                "does not give.");
-    return RV_OK;
-}
-
-static rv_status check_unseen_losses(const rv_plan *plan, rv_notes *notes, rv_error *err)
+static rv_status check_pauses(const rv_plan *plan, rv_notes *notes, rv_error *err)
 {
     const rv_axes *axes = &plan->axes;
-    if (plan->options->strict && plan->source->cut_file)
-        return rv_fail(err, RV_INPUT,
-                       "%s: its end is missing, which --strict forbids. Fetch it again.",
-                       plan->source->cut_file);
     if (axes->n_recorded == 1)
         return RV_OK;
     int64_t sample = axes->origin + axes->recorded[0].end * axes->spectrum_samples;
@@ -118,6 +101,39 @@ static rv_status check_before_listening(const rv_plan *plan, rv_error *err)
     return rv_pieces_check(options->output, options->split_s, options->overwrite, err);
 }
 
+static rv_status plan_sweep(rv_plan *plan, rv_notes *notes, rv_error *err)
+{
+    const rv_correlate_options *options = plan->options;
+    rv_axes *axes = &plan->axes;
+    double first_hz = axes->obs->bands[axes->bands[axes->n_bands - 1]].first_hz;
+    double lowest_hz = rv_axes_chan_centre_hz(axes, 0, 0);
+    if (!(first_hz > 0 && lowest_hz >= 1e6) || options->source.url)
+        return rv_fail(
+            err, RV_USAGE,
+            "%s: --dm needs recorded data whose sky frequencies are known. Leave it out.",
+            plan->source->name);
+    axes->dm = options->dm;
+    axes->dm_reference_hz =
+        options->dm_reference_hz > 0
+            ? options->dm_reference_hz
+            : rv_axes_chan_centre_hz(axes, axes->n_bands - 1, axes->n_chans - 1);
+    double smear_s =
+        rv_dispersion_s(axes->dm, lowest_hz, lowest_hz + axes->average * axes->native_width_hz);
+    if (smear_s > rv_axes_integration_s(axes))
+        rv_note(notes, RV_WARNING,
+                "a pulse takes %s to cross the lowest channel, which is more than an integration. "
+                "Give a finer --freq-res, or a longer --time-res.",
+                rv_quantity_label(smear_s, RV_SECONDS).text);
+    double end_s = rv_dispersion_s(axes->dm, lowest_hz, axes->dm_reference_hz);
+    rv_instant end = rv_clock_instant(&axes->obs->clock, rv_obs_extent(axes->obs).end);
+    if (rv_seconds_from(rv_axes_start(axes, 0), end) < end_s)
+        rv_note(notes, RV_WARNING,
+                "the sweep takes %s, and the recording ends before that, so the lowest channels "
+                "have no data.",
+                rv_quantity_label(end_s, RV_SECONDS).text);
+    return RV_OK;
+}
+
 static rv_status plan_work(rv_plan *plan, rv_notes *notes, rv_error *err)
 {
     const rv_correlate_options *options = plan->options;
@@ -126,12 +142,17 @@ static rv_status plan_work(rv_plan *plan, rv_notes *notes, rv_error *err)
                                                                   : RV_CORRECT_ALL;
     RV_TRY(rv_corrections_make(&plan->corrections, &plan->axes, plan->source->name,
                                &options->corrections, correcting, notes, err));
+    if (options->dm > 0)
+        RV_TRY(plan_sweep(plan, notes, err));
     plan->path = rv_path_of(&plan->axes);
     plan->grid =
         rv_grid_make(&plan->axes, plan->source, plan->path.lanes, plan->corrections.max_spectra,
                      plan->source->obs.can_shift && !options->raw);
     if (plan->grid.tile_chans < plan->axes.n_chans)
-        rv_corrections_forgo_estimate(&plan->corrections, "a band has too many channels", notes);
+        rv_corrections_forgo_estimate(&plan->corrections,
+                                      options->dm > 0 ? "with --dm too few channels share a time"
+                                                      : "a band has too many channels",
+                                      notes);
     return RV_OK;
 }
 
@@ -160,8 +181,8 @@ rv_status rv_plan_make(rv_plan *plan, const rv_inputs *inputs, const rv_correlat
         RV_TRY(check_before_listening(plan, err));
     RV_TRY(rv_source_open(&plan->source, inputs, &options->source, notes, err));
     RV_TRY(rv_select(&plan->axes, plan->source, &options->selection, notes, err));
-    RV_TRY(check_sky(plan, notes, err));
-    RV_TRY(check_unseen_losses(plan, notes, err));
+    RV_TRY(rv_job_check_source(options, plan->source, notes, err));
+    RV_TRY(check_pauses(plan, notes, err));
 
     RV_TRY(plan_work(plan, notes, err));
     plan->provenance = record_provenance(plan, inputs, notes);
@@ -214,36 +235,16 @@ bool rv_plan_has_gains(const rv_plan *plan)
 
 size_t rv_plan_block_bytes(const rv_plan *plan)
 {
-    int64_t n_samples = rv_grid_unit_spectra(&plan->grid) * plan->axes.spectrum_samples;
-    return plan->source->ops->block_bytes(plan->source,
-                                          n_samples + 2 * rv_filter_margin(&plan->axes));
-}
-
-static double input_bytes(const rv_axes *axes, int64_t n_spectra)
-{
-    return (double)n_spectra * axes->spectrum_samples * rv_axes_n_inputs(axes) * axes->n_bands *
-           axes->obs->n_chans * rv_coding_sample_bits(&axes->obs->coding) / 8;
+    return rv_intake_bytes(plan->source, &plan->axes, rv_grid_unit_spectra(&plan->grid));
 }
 
 json_t *rv_plan_json(const rv_plan *plan)
 {
-    const rv_axes *axes = &plan->axes;
     json_t *facts = json_deep_copy(plan->provenance);
-    int64_t n_spectra = 0;
-    for (int i = 0; i < axes->n_recorded; i++)
-        n_spectra += axes->recorded[i].end - axes->recorded[i].first;
-
     json_object_update_new(facts, rv_division_json(&plan->division));
-    json_object_update_new(
-        facts,
-        json_pack("{sI sf ss si ss si sI sI}", "input_bytes",
-                  (json_int_t)input_bytes(axes, n_spectra), "duration_s",
-                  (double)(n_spectra * axes->spectrum_samples) /
-                      rv_clock_rate_hz(&axes->obs->clock),
-                  "device", plan->devices.kind, "n_gpus", plan->devices.n_gpus, "kernel",
-                  plan->devices.n_gpus ? plan->devices.kind : plan->kernels->name, "n_threads",
-                  plan->n_threads, "n_work_units", (json_int_t)plan->grid.n_units, "memory_bytes",
-                  (json_int_t)plan->memory_bytes));
+    json_object_update_new(facts, rv_job_input_json(&plan->axes));
+    json_object_update_new(facts, rv_job_work_json(&plan->devices, plan->kernels, plan->n_threads,
+                                                   plan->grid.n_units, plan->memory_bytes));
     if (rv_source_is_live(plan->source) && plan->source->end_sample == INT64_MAX &&
         plan->options->selection.duration_s == 0)
         json_object_update_new(facts, json_pack("{sn sn sn sn}", "input_bytes", "duration_s",

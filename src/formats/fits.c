@@ -341,6 +341,14 @@ void rv_fits_patch_card(const rv_fits_cards *cards, const char *key, int64_t val
         memcpy(card + VALUE_COLUMN, digits, VALUE_WIDTH);
 }
 
+void rv_fits_patch_losses(const rv_fits_cards *cards, const rv_tally *tally)
+{
+    rv_fits_patch_card(cards, "NSAMPLES", (int64_t)tally->total);
+    for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++)
+        rv_fits_patch_card(cards, rv_fits_key("NLOST", cause + 1).text,
+                           (int64_t)tally->lost[cause]);
+}
+
 static void put_sum(const rv_fits_cards *cards, const char *key, const char *value)
 {
     char text[FLEN_CARD], *card = card_of(cards, key);

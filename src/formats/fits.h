@@ -112,6 +112,9 @@ char *rv_fits_find_card(const rv_fits_cards *cards, const char *start);
 /* Replaces the value of an integer key, if it is there. */
 void rv_fits_patch_card(const rv_fits_cards *cards, const char *key, int64_t value);
 
+/* The same for the keys of rv_fits_set_losses(). */
+void rv_fits_patch_losses(const rv_fits_cards *cards, const rv_tally *tally);
+
 #define RV_FITS_SUM_NOTE "summed by revis"
 
 /* Sets whichever of CHECKSUM and DATASUM a finished header has. */

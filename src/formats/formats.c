@@ -6,6 +6,7 @@
 #include "formats/eda2/eda2.h"
 #include "formats/idi/idi.h"
 #include "formats/mwa/mwa.h"
+#include "formats/pulsar/sink.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
 #include "formats/uvfits/uvfits.h"
@@ -22,9 +23,9 @@
 static const rv_input_format *const input_formats[] = {
     &rv_mwax_input, &rv_mwa_input, &rv_eda2_input, &rv_spead_input, &rv_vdif_input};
 
-static const rv_output_format *const output_formats[] = {&rv_uvh5_output,   &rv_uvfits_output,
-                                                         &rv_idi_output,    &rv_mwax_fits_output,
-                                                         &rv_gpubox_output, &rv_xeng_format};
+static const rv_output_format *const output_formats[] = {
+    &rv_uvh5_output,   &rv_uvfits_output, &rv_idi_output,        &rv_mwax_fits_output,
+    &rv_gpubox_output, &rv_xeng_format,   &rv_filterbank_output, &rv_psrfits_output};
 
 typedef struct {
     bool (*claims)(const char *path);
@@ -92,9 +93,12 @@ rv_status rv_output_format_find(const rv_output_format **out, const char *name, 
         for (const char *const *extension = (*out)->extensions; *extension; extension++) {
             if (!name && rv_ends_with(path, *extension))
                 return RV_OK;
-            rv_append(extensions, sizeof extensions, "%s%s", *extensions ? ", " : "", *extension);
+            if (!(*out)->holds_beams)
+                rv_append(extensions, sizeof extensions, "%s%s", *extensions ? ", " : "",
+                          *extension);
         }
-        rv_append(names, sizeof names, "%s%s", i ? ", " : "", (*out)->name);
+        if (!(*out)->holds_beams)
+            rv_append(names, sizeof names, "%s%s", i ? ", " : "", (*out)->name);
     }
     if (name)
         return rv_fail(err, RV_USAGE, "--format '%s': expected one of %s.", name, names);

@@ -16,7 +16,7 @@ rv_status rv_source_open(rv_source **out, const rv_inputs *inputs, const rv_sour
 rv_status rv_output_format_find(const rv_output_format **out, const char *name, const char *path,
                                 rv_error *err);
 
-/* Whether its extension is one that visibilities are written with. */
+/* Whether its extension is one that visibilities or beams are written with. */
 bool rv_has_output_name(const char *path);
 
 /* Whether rv_table_open() knows the format of this file. */

@@ -62,6 +62,18 @@ bool rv_lines_next(rv_lines *lines)
     return !lines->is_binary;
 }
 
+int rv_split_fields(char *text, const char **fields, int most)
+{
+    static const char breaks[] = ",; \t\"";
+    int n = 0;
+    text[strcspn(text, "#")] = '\0';
+    for (char *rest, *field = strtok_r(text, breaks, &rest); field && n <= most;
+         field = strtok_r(NULL, breaks, &rest))
+        if (n++ < most)
+            fields[n - 1] = field;
+    return n;
+}
+
 rv_status rv_lines_close(rv_lines *lines, rv_status st, rv_error *err)
 {
     if (st == RV_OK && lines->is_binary)

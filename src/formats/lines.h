@@ -35,6 +35,10 @@ rv_status rv_lines_open(rv_lines *lines, const char *path, int most_mib, rv_erro
 /* False at the end, or if no more can be read. */
 bool rv_lines_next(rv_lines *lines);
 
+/* Cuts a line of a list into fields, at white space, commas and semicolons, less any quotes and any
+ * comment after '#'. Counts one more than `most` if there are too many. */
+int rv_split_fields(char *text, const char **fields, int most);
+
 /* Gives `st` if that is a failure, and else fails if reading did. */
 rv_status rv_lines_close(rv_lines *lines, rv_status st, rv_error *err);
 

@@ -2,6 +2,7 @@
 
 #include "base/infile.h"
 #include "formats/idi/hdu.h"
+#include "formats/pulsar/writer.h"
 #include "formats/uvh5/file.h"
 #include "formats/uvh5/read.h"
 #include "obs/table.h"
@@ -57,6 +58,15 @@ static rv_status read_fits(json_t **record, rv_file_window *file, rv_error *err)
     return st;
 }
 
+static rv_status read_filterbank(json_t **record, const rv_file_window *file, rv_error *err)
+{
+    json_t *sidecar;
+    RV_TRY(rv_sidecar_read(&sidecar, file, err));
+    *record = json_incref(json_object_get(sidecar, "record"));
+    json_decref(sidecar);
+    return RV_OK;
+}
+
 rv_status rv_record_read(json_t **record, rv_tally *tally, const char *path, rv_error *err)
 {
     rv_file_window file = {.path = path};
@@ -64,6 +74,7 @@ rv_status rv_record_read(json_t **record, rv_tally *tally, const char *path, rv_
     *tally = (rv_tally){0};
     RV_TRY(rv_infile_open(path, &file.fd, &file.size, err));
     rv_status st = rv_hdu_is_fits(&file)  ? read_fits(record, &file, err)
+                   : rv_is_sigproc(&file) ? read_filterbank(record, &file, err)
                    : rv_uvh5_claims(path) ? read_uvh5(record, path, err)
                                           : RV_OK;
     close(file.fd);

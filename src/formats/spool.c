@@ -31,8 +31,9 @@ rv_spool rv_spool_of(const rv_sink *sink)
     return (rv_spool){output->tile_integrations,
                       output->tile_chans,
                       axes->n_bands * axes->n_chans / output->tile_chans,
-                      {n_values * rv_layout_value_bytes(&sink->layout), n_values * sizeof(float),
-                       rv_tile_flag_count(output), n_tones * sizeof(rv_tone)},
+                      {n_values * rv_layout_value_bytes(&sink->layout),
+                       output->beams ? 0 : n_values * sizeof(float),
+                       output->beams ? 0 : rv_tile_flag_count(output), n_tones * sizeof(rv_tone)},
                       .direct_fd = -1};
 }
 

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/infile.h"
 #include "base/text.h"
+#include "formats/pulsar/writer.h"
 #include "formats/sum.h"
 #include "formats/uvh5/file.h"
 #include "formats/uvh5/read.h"
@@ -109,18 +110,34 @@ static rv_status verify_hdf5(const char *path, rv_verdict *verdict, rv_error *er
     return st;
 }
 
+static rv_status verify_filterbank(rv_file_window *file, rv_verdict *verdict, rv_error *err)
+{
+    json_t *sidecar;
+    uint32_t sum = 0;
+    RV_TRY(rv_sidecar_read(&sidecar, file, err));
+    json_int_t stated = json_integer_value(json_object_get(sidecar, "sum32"));
+    ++*(sidecar ? &verdict->n_checked : &verdict->n_unchecked);
+    json_decref(sidecar);
+    RV_TRY(rv_sum_file(file, (rv_span){0, file->size}, &sum, err));
+    return verdict->n_unchecked || sum == stated
+               ? RV_OK
+               : rv_refuse_damaged(file->path, "it", "fails its checksum", err);
+}
+
 rv_status rv_verify(const char *path, rv_verdict *verdict, rv_error *err)
 {
     rv_file_window file = {.path = path};
     *verdict = (rv_verdict){0};
     RV_TRY(rv_infile_open(path, &file.fd, &file.size, err));
     rv_status st = rv_hdu_is_fits(&file)  ? verify_fits(&file, verdict, err)
-                   : rv_uvh5_claims(path) ? verify_hdf5(path, verdict, err)
-                                          : rv_fail(err, RV_INPUT,
-                                                    "%s: it does not start as FITS or HDF5 does. "
-                                                    "If it is an output, it is damaged: copy it "
-                                                    "again, or make it anew.",
-                                                    path);
+                   : rv_is_sigproc(&file) ? verify_filterbank(&file, verdict, err)
+                   : rv_uvh5_claims(path)
+                       ? verify_hdf5(path, verdict, err)
+                       : rv_fail(err, RV_INPUT,
+                                 "%s: it does not start as FITS, HDF5 or a filterbank does. "
+                                 "If it is an output, it is damaged: copy it "
+                                 "again, or make it anew.",
+                                 path);
     close(file.fd);
     free(file.bytes);
     return st;

@@ -9,7 +9,8 @@ typedef struct {
     int64_t n_checked, n_unchecked;
 } rv_verdict;
 
-/* Reads the whole of a FITS or HDF5 file. Fails with RV_INPUT, naming the first damaged part. */
+/* Reads the whole of a FITS, HDF5 or filterbank file. Fails with RV_INPUT, naming the first damaged
+ * part. */
 rv_status rv_verify(const char *path, rv_verdict *verdict, rv_error *err);
 
 /* "PATH: PART FAULT", and what to do. */

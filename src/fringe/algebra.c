@@ -3,28 +3,6 @@
 #include <math.h>
 #include <stddef.h>
 
-double rv_ranked(double *values, int n, int rank)
-{
-    for (int low = 0, high = n - 1; low < high;) {
-        double pivot = values[rank];
-        int i = low, j = high;
-        while (i <= j) {
-            while (values[i] < pivot)
-                i++;
-            while (pivot < values[j])
-                j--;
-            if (i <= j) {
-                double held = values[i];
-                values[i++] = values[j];
-                values[j--] = held;
-            }
-        }
-        low = j < rank ? i : low;
-        high = rank < i ? j : high;
-    }
-    return values[rank];
-}
-
 static double dot(const double *a, const double *b, int n)
 {
     double sum = 0;

@@ -1,17 +1,8 @@
-/* Medians, and symmetric systems of equations. */
+/* Symmetric systems of equations. */
 #ifndef RV_FRINGE_ALGEBRA_H
 #define RV_FRINGE_ALGEBRA_H
 
 #include <stdbool.h>
-
-/* The value that would be at `rank` if the `n` were sorted. Reorders them. None may be NaN. */
-double rv_ranked(double *values, int n, int rank);
-
-/* Of an even number, the upper of the middle two. */
-static inline double rv_median(double *values, int n)
-{
-    return rv_ranked(values, n, n / 2);
-}
 
 /* Replaces the lower triangle of an n x n matrix by its Cholesky factor. False unless the matrix is
  * positive definite. */

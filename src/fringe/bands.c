@@ -1,8 +1,8 @@
 /* Lays each band's channels on a grid. */
 #include "fringe/survey.h"
 
+#include "base/robust.h"
 #include "base/text.h"
-#include "fringe/algebra.h"
 
 #include <math.h>
 #include <stdlib.h>

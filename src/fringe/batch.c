@@ -1,7 +1,7 @@
 #include "fringe/batch.h"
 
 #include "base/memory.h"
-#include "fringe/algebra.h"
+#include "base/robust.h"
 #include "fringe/lines.h"
 
 #include <erfam.h>

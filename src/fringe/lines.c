@@ -1,6 +1,6 @@
 #include "fringe/lines.h"
 
-#include "fringe/algebra.h"
+#include "base/robust.h"
 
 #include <math.h>
 #include <string.h>

@@ -28,7 +28,7 @@ static bool has_avx2(void)
 static const rv_kernels avx2 = {
     "avx2",         has_avx2,          {rv_across_inputs_avx2, rv_across_channels_avx2},
     rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
-    &rv_fx_avx2};
+    &rv_fx_avx2,    &rv_pulsar_avx2};
 #endif
 
 #ifdef RV_HAVE_AVX512
@@ -40,7 +40,7 @@ static bool has_avx512(void)
 static const rv_kernels avx512 = {
     "avx512",       has_avx512,        {rv_across_inputs_avx512, rv_across_channels_avx512},
     rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
-    &rv_fx_avx2};
+    &rv_fx_avx2,    &rv_pulsar_avx512};
 #endif
 
 #ifdef RV_HAVE_VNNI
@@ -52,7 +52,7 @@ static bool has_vnni(void)
 static const rv_kernels vnni = {
     "vnni",         has_vnni,          {rv_across_inputs_vnni, rv_across_channels_vnni},
     rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
-    &rv_fx_avx2};
+    &rv_fx_avx2,    &rv_pulsar_avx512};
 #endif
 
 #ifdef RV_HAVE_NEON
@@ -64,7 +64,7 @@ static bool has_dot_product(void)
 static const rv_kernels neon = {
     "neon",      has_dot_product, {rv_across_inputs_neon, rv_across_channels_neon},
     rv_gather_c, &rv_spectral_c,  &rv_gridding_neon,
-    &rv_fx_neon};
+    &rv_fx_neon, &rv_pulsar_neon};
 #endif
 
 static bool always(void)
@@ -74,7 +74,7 @@ static bool always(void)
 
 const rv_kernels rv_kernels_c = {"c",         always,         {rv_multiply_c, rv_multiply_c},
                                  rv_gather_c, &rv_spectral_c, &rv_gridding_c,
-                                 &rv_fx_c};
+                                 &rv_fx_c,    &rv_pulsar_c};
 
 const rv_kernels *const rv_kernel_sets[] = {
 #ifdef RV_HAVE_VNNI

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "kernels/fx.h"
 #include "kernels/gridding.h"
+#include "kernels/pulsar.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -115,6 +116,7 @@ typedef struct {
     const rv_spectral_steps *spectral;
     const rv_gridding *gridding;
     const rv_fx *fx;
+    const rv_pulsar_steps *pulsar;
 } rv_kernels;
 
 /* Fastest first, ending with plain C and then NULL. */

@@ -3,6 +3,8 @@
 
 #include "base/arith.h"
 #include "base/text.h"
+#include "formats/pulsar/sink.h"
+#include "formats/pulsar/writer.h"
 #include "formats/verify.h"
 
 #include <stdlib.h>
@@ -17,6 +19,8 @@ static bool is_folder(const rv_merge *m)
 
 int rv_count_companions(const rv_merge *m)
 {
+    if (m->format == &rv_filterbank_output)
+        return m->files->part.n_files;
     return is_folder(m) ? 1 : (int)json_array_size(json_object_get(m->record, "pcal_files"));
 }
 
@@ -25,6 +29,9 @@ char *rv_companion_path(const rv_merge *m, const rv_piece_file *file, int index)
     assert(m->files);
     const char *path = file ? file->path : m->options->output;
     int directory_chars = (int)(rv_base_name(path) - path);
+    if (m->format == &rv_filterbank_output)
+        return rv_format("%s" RV_SIDECAR_ENDING,
+                         file ? path : json_string_value(json_array_get(m->paths, (size_t)index)));
     if (is_folder(m)) { /* OBSID_..., as the visibilities are called */
         const char *name = rv_base_name((file ? file : m->files)->path);
         return rv_format("%.*s%s%.*s.metafits", file ? directory_chars : (int)strlen(path), path,

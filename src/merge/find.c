@@ -33,6 +33,7 @@ static const char *before_channels(const char *start, const char *end)
     const char *at = end - start > 5 && memcmp(end - 5, "_last", 5) == 0 ? end - 5 : end;
     const char *dash = before_digits(start, at, "-", 1);
     at = before_digits(start, dash ? dash : at, "_ch", 1);
+    at = at ? at : before_digits(start, end, "_beam", 3);
     return at ? at : end;
 }
 
@@ -88,7 +89,8 @@ static int likeness(const char *path, const char *output)
 static bool may_be_piece(const rv_input_file *file)
 {
     const char *extension = rv_piece_name_of(file->path).extension;
-    if (strncmp(extension, ".PCAL_", 6) == 0 || strcmp(extension, ".metafits") == 0)
+    if (strncmp(extension, ".PCAL_", 6) == 0 || strcmp(extension, ".metafits") == 0 ||
+        rv_ends_with(file->path, ".fil.json"))
         return false;
     return file->named || rv_has_output_name(file->path) ||
            (rv_piece_name_of(file->path).is_numbered && strcmp(extension, ".partial") != 0);

@@ -52,10 +52,7 @@ static rv_status new_header(rv_fits_cards *header, const rv_merge *m, const rv_h
     *header = rv_fits_extend_history(&hdu->cards, end, NULL, m->record);
     if (!header->text)
         return rv_out_of_memory(err);
-    rv_fits_patch_card(header, "NSAMPLES", (int64_t)m->tally.total);
-    for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++)
-        rv_fits_patch_card(header, rv_fits_key("NLOST", cause + 1).text,
-                           (int64_t)m->tally.lost[cause]);
+    rv_fits_patch_losses(header, &m->tally);
     return RV_OK;
 }
 

@@ -37,14 +37,17 @@ static json_t *whole_record(const rv_merge *m, const char *path, const json_t *j
     return NULL;
 }
 
-/* One of several files that stand for the output: it lies in that, or is named for its channels. */
+/* One of several files that stand for the output: it lies in that, or is named for its channels
+ * or its beam. */
 static bool may_stand_for(const char *path, const char *output, bool is_folder)
 {
     const char *name = rv_base_name(path), *stem = rv_base_name(output), *dot = strrchr(stem, '.');
     size_t n = dot ? (size_t)(dot - stem) : strlen(stem);
-    return is_folder ? rv_ends_with(name, ".fits")
-                     : strncmp(name, stem, n) == 0 && strncmp(name + n, "_ch", 3) == 0 &&
-                           isdigit((unsigned char)name[n + 3]) && rv_ends_with(name, stem + n);
+    if (is_folder)
+        return rv_ends_with(name, ".fits");
+    return strncmp(name, stem, n) == 0 && rv_ends_with(name, stem + n) &&
+           ((strncmp(name + n, "_ch", 3) == 0 && isdigit((unsigned char)name[n + 3])) ||
+            (strncmp(name + n, "_beam", 5) == 0 && isdigit((unsigned char)name[n + 5])));
 }
 
 /* Sets `was_complete`, with the paths and tally, if all of the output's files are there. */
@@ -209,7 +212,7 @@ static rv_status write_files(rv_merge *m, rv_outfile **outs, int n_outs, rv_erro
     RV_TRY(rv_outfile_check_space(path_at(m, 0), m->bytes, err));
     for (int i = 0; i < n_outs; i++)
         RV_TRY(rv_outfile_open(&outs[n_outs - 1 - i], path_at(m, i), may_replace(m, i), err));
-    for (int i = m->n_visibility_files; i < n_outs; i++) {
+    for (int i = m->n_visibility_files; !m->format->holds_beams && i < n_outs; i++) {
         RV_TRY(rv_join_companion(m, i - m->n_visibility_files, outs[n_outs - 1 - i], err));
         if (!m->options->overwrite)
             RV_TRY(check_namesake(outs[n_outs - 1 - i], err));
@@ -218,7 +221,12 @@ static rv_status write_files(rv_merge *m, rv_outfile **outs, int n_outs, rv_erro
         int index = m->files[first].part.file;
         while (end < m->n_files && m->files[end].part.file == index)
             end++;
-        RV_TRY(join(m, m->files + first, end - first, outs[n_outs - 1 - index], err));
+        rv_outfile **out = &outs[n_outs - 1 - index];
+        rv_outfile *sidecar =
+            n_outs == 2 * m->n_visibility_files ? out[-m->n_visibility_files] : NULL;
+        RV_TRY(m->format->holds_beams
+                   ? rv_join_beam(m, m->files + first, end - first, *out, sidecar, err)
+                   : join(m, m->files + first, end - first, *out, err));
     }
     return rv_outfile_commit(outs, n_outs, err);
 }

@@ -59,7 +59,12 @@ typedef rv_status rv_joiner(rv_merge *m, const rv_piece_file *files, size_t n_fi
                             rv_outfile *out, rv_error *err);
 rv_joiner rv_join_uvh5, rv_join_rows, rv_join_images;
 
-/* The files that go with the visibilities: the metafits, or VLBI's phase-cal texts. */
+/* The same for a beam, and for its `sidecar` unless that is NULL. */
+rv_status rv_join_beam(rv_merge *m, const rv_piece_file *files, size_t n_files, rv_outfile *out,
+                       rv_outfile *sidecar, rv_error *err);
+
+/* The files that go with the visibilities: the metafits, VLBI's phase-cal texts, or the
+ * sidecar of each filterbank. */
 int rv_count_companions(const rv_merge *m);
 
 /* A new name: of the piece's with this file, or of the output's if that is NULL. */

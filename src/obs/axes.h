@@ -53,6 +53,8 @@ typedef struct {
     int64_t n_integrations;
     int64_t cut_spectrum; /* 0, or where the integration that holds it is to start instead */
 
+    double dm, dm_reference_hz; /* times are those at which that frequency arrived */
+
     rv_span *recorded; /* the selected spectra between pauses, counted from `origin` */
     int n_recorded;
 

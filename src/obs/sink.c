@@ -8,11 +8,9 @@
 rv_status rv_output_check(const rv_output *output, const char *path, rv_error *err)
 {
     const char *metadata = output->axes->obs->metadata_path;
-    if (rv_inputs_hold(output->inputs, path) || (metadata && rv_same_file(metadata, path)))
-        return rv_fail(err, RV_USAGE,
-                       "%s: this is an input, and inputs are never replaced. Choose another name.",
-                       path);
-    return rv_outfile_check(path, output->overwrite, err);
+    if (metadata && rv_same_file(metadata, path))
+        return rv_refuse_to_replace(path, err);
+    return rv_inputs_check_output(output->inputs, path, output->overwrite, err);
 }
 
 rv_status rv_sink_claim(rv_sink *sink, const char *path, rv_error *err)

@@ -1,4 +1,4 @@
-/* A sink takes finished tiles of visibilities. Each output format implements one.
+/* A sink takes finished tiles of visibilities, or of beams. Each output format implements one.
  *
  * A sink states the order, sign and type that its format stores. Tiles are made in that layout
  * straight from the sums, so that no value is moved twice. */
@@ -9,6 +9,7 @@
 #include "base/notes.h"
 #include "obs/axes.h"
 #include "obs/block.h"
+#include "obs/spectra.h"
 
 /* The sum of v[a] * conj(v[b]) over two inputs of the axes. Swapping them conjugates it. */
 typedef struct {
@@ -19,7 +20,8 @@ typedef struct {
     int n_rows, row_products;
     rv_product *products; /* [row][product], owned by the sink */
     bool is_double, big_endian;
-    double scale; /* unless raw, a value is scale * sum / number of valid samples */
+    double scale;    /* unless raw, a value is scale * sum / number of valid samples */
+    int power_bytes; /* of a value, for beams, which have a row each and no `products`; or 0 */
 } rv_layout;
 
 /* What a run lost, in samples of one input and one input channel. */
@@ -61,6 +63,7 @@ typedef struct rv_output {
     const json_t *provenance;
     const rv_direction *centre; /* that the values are phased to, or NULL */
     bool cables_corrected, passband_corrected;
+    const rv_beam_axes *beams; /* or NULL, for visibilities */
 
     /* NULL, or the job's output of which this is a piece, and where in that it starts. */
     const struct rv_output *whole;
@@ -79,6 +82,8 @@ static inline const rv_output *rv_output_whole(const rv_output *output)
 
 static inline size_t rv_layout_value_bytes(const rv_layout *layout)
 {
+    if (layout->power_bytes)
+        return (size_t)layout->power_bytes;
     return 2 * (layout->is_double ? sizeof(double) : sizeof(float));
 }
 
@@ -132,6 +137,7 @@ typedef struct {
 
     bool readers_correct_it; /* and so by default the job does not */
     bool joins_only_in_time; /* a piece must have all the job's bands */
+    bool holds_beams;
 } rv_output_format;
 
 /* Checks that a job with this output may make a file called `path`. */

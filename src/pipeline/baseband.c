@@ -154,6 +154,8 @@ rv_status rv_baseband_select(rv_axes *axes, const char *name, const rv_selection
                      : 0;
     else if (selection->uses_filterbank)
         n_bins = fewest_bins(chan_samples, usual % axes->n_chans ? 1 : usual / axes->n_chans);
+    else if (selection->is_finest)
+        n_bins = fewest_bins(chan_samples, 1);
     else
         n_bins = fitting_bins(axes->n_chans, chan_samples,
                               selection->spectra          ? 0

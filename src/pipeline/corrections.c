@@ -114,6 +114,17 @@ static double longest_baseline_m(const rv_axes *axes)
     return sqrt(longest);
 }
 
+int64_t rv_steady_spectra(const rv_axes *axes, double chord)
+{
+    const rv_obs *obs = axes->obs;
+    /* The highest band of all, so that selecting bands changes none of them. */
+    double top_hz = obs->bands[obs->n_bands - 1].first_hz + obs->n_chans * obs->chan_width_hz;
+    double fringe_hz = chord * RV_EARTH_RAD_S * longest_baseline_m(axes) * top_hz / RV_LIGHT_M_S;
+    double spectra =
+        MOST_TURNS / fringe_hz * rv_clock_rate_hz(&obs->clock) / axes->spectrum_samples;
+    return (int64_t)fmax(fmin(spectra, 0x1p60), 1);
+}
+
 static void set_phasing(rv_corrections *c, const rv_correction_options *options,
                         rv_correcting correcting, rv_notes *notes)
 {
@@ -136,13 +147,7 @@ static void set_phasing(rv_corrections *c, const rv_correction_options *options,
     if (!c->on[RV_PHASING])
         return;
 
-    /* The highest band of all, so that selecting bands changes none of them. */
-    double top_hz = obs->bands[obs->n_bands - 1].first_hz + obs->n_chans * obs->chan_width_hz;
-    double fringe_hz =
-        (1 + c->is_tracked) * RV_EARTH_RAD_S * longest_baseline_m(axes) * top_hz / RV_LIGHT_M_S;
-    double spectra =
-        MOST_TURNS / fringe_hz * rv_clock_rate_hz(&obs->clock) / axes->spectrum_samples;
-    c->max_spectra = (int64_t)fmax(fmin(spectra, 0x1p60), 1);
+    c->max_spectra = rv_steady_spectra(axes, 1 + c->is_tracked);
 
     double enu[3];
     rv_apparent_enu(&obs->site, rv_axes_middle(axes, 0), obs->dut1_s, c->centre, enu);
@@ -254,6 +259,7 @@ rv_status rv_corrections_make(rv_corrections *c, rv_axes *axes, const char *name
         flag_start(c, axes, notes);
     if (c->on[RV_PASSBAND] && options->passband_path)
         return read_passband(c, options->passband_path, err);
+    c->on[RV_PASSBAND] &= !options->never_estimates;
     if (c->on[RV_PASSBAND] && axes->n_chans < LEAST_ESTIMATED_CHANS)
         rv_corrections_forgo_estimate(c, "a band has too few channels", notes);
     double n_terms = (double)axes->n_spectra * axes->average * rv_axes_n_inputs(axes);

@@ -26,7 +26,8 @@ typedef enum { RV_BY_DEFAULT, RV_ON, RV_OFF } rv_switch;
 /* Zero or NULL means that the user said nothing. */
 typedef struct {
     rv_switch switches[RV_N_CORRECTIONS];
-    bool no_defaults; /* other than flagged tiles and the phase centre */
+    bool no_defaults;     /* other than flagged tiles and the phase centre */
+    bool never_estimates; /* the passband */
     const char *passband_path, *solutions_path;
     double edge_hz;
     enum { RV_OWN_CENTRE, RV_GIVEN_CENTRE, RV_ZENITH } centre_kind;
@@ -61,6 +62,10 @@ typedef struct {
 rv_status rv_corrections_make(rv_corrections *c, rv_axes *axes, const char *name,
                               const rv_correction_options *options, rv_correcting correcting,
                               rv_notes *notes, rv_error *err);
+
+/* How many spectra one set of phases may serve, if they follow the difference of two directions
+ * that lie `chord` apart on the unit sphere; or with a chord of 1, one direction. */
+int64_t rv_steady_spectra(const rv_axes *axes, double chord);
 
 /* Turns off the passband, with a warning, if it was to be estimated. */
 void rv_corrections_forgo_estimate(rv_corrections *c, const char *why, rv_notes *notes);

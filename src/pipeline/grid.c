@@ -1,6 +1,9 @@
 #include "pipeline/grid.h"
 
 #include "base/arith.h"
+#include "sky/dispersion.h"
+
+#include <math.h>
 
 enum {
     MAX_TILE_SUM_BYTES = 96 << 20,     /* holds a whole MWA band at its native resolution */
@@ -25,10 +28,20 @@ static int largest_divisor(int n, int64_t at_most)
     return divisor;
 }
 
+/* How many channels may share one delay: their sweep is within 1/16 of an integration. */
+static int64_t sweeping_chans(const rv_axes *axes)
+{
+    double lowest_hz = rv_axes_chan_centre_hz(axes, 0, 0);
+    double step_s =
+        rv_dispersion_s(axes->dm, lowest_hz, lowest_hz + axes->average * axes->native_width_hz);
+    return 1 + (int64_t)fmin(rv_axes_integration_s(axes) / 16 / step_s, axes->n_chans - 1);
+}
+
 static void cut_channels(rv_grid *grid, int64_t chan_bytes)
 {
     const rv_axes *axes = grid->axes;
     int64_t room = (axes->is_centred ? MAX_CENTRED_SUM_BYTES : MAX_TILE_SUM_BYTES) / chan_bytes;
+    room = axes->dm > 0 ? RV_MIN(room, sweeping_chans(axes)) : room;
     int band_chans = largest_divisor(axes->n_chans, room);
     int n_bands = axes->obs->bands_interleaved && band_chans == axes->n_chans
                       ? largest_divisor(axes->n_bands, room / band_chans)
@@ -113,6 +126,24 @@ static rv_span recorded_part(const rv_axes *axes, rv_span wanted)
     return part;
 }
 
+/* It may then reach past the selection, though not past the recording. */
+static void follow_sweep(const rv_grid *grid, rv_work_unit *unit)
+{
+    const rv_axes *axes = grid->axes;
+    int band = unit->first_chan / axes->n_chans, chan = unit->first_chan % axes->n_chans;
+    double hz = (rv_axes_chan_centre_hz(axes, band, chan) +
+                 rv_axes_chan_centre_hz(axes, band, chan + grid->tile_chans - 1)) /
+                2;
+    int64_t lag = llround(rv_dispersion_s(axes->dm, hz, axes->dm_reference_hz) *
+                          rv_clock_rate_hz(&axes->obs->clock) / axes->spectrum_samples);
+    rv_span extent = rv_obs_extent(axes->obs);
+    int64_t first = -rv_floor_div(axes->origin - extent.first, axes->spectrum_samples);
+    int64_t end = rv_floor_div(extent.end - axes->origin, axes->spectrum_samples);
+    unit->first_spectrum += lag;
+    unit->spectra = (rv_span){rv_clamp(unit->spectra.first + lag, first, end),
+                              rv_clamp(unit->spectra.end + lag, first, end)};
+}
+
 rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index)
 {
     const rv_axes *axes = grid->axes;
@@ -135,6 +166,8 @@ rv_work_unit rv_grid_unit(const rv_grid *grid, int64_t index)
     if (axes->cut_spectrum < unit.first_spectrum + axes->n_spectra && axes->cut_spectrum)
         first = RV_MAX(first, axes->cut_spectrum);
     unit.spectra = recorded_part(axes, (rv_span){first, RV_MAX(first, end)});
+    if (axes->dm > 0)
+        follow_sweep(grid, &unit);
     return unit;
 }
 

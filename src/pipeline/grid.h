@@ -49,7 +49,8 @@ typedef struct {
 } rv_tile_strip;
 
 /* No slice has more than `max_spectra`. With `shifts`, which are set for a whole unit, no unit has
- * more than one integration. */
+ * more than one integration. With a DM, a tile is narrow, and its spectra lie later by its delay.
+ */
 rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes,
                      int64_t max_spectra, bool shifts);
 

@@ -108,7 +108,12 @@ json_t *rv_job_identity(const rv_correlate_options *options, const rv_output *wh
                                               {"the list of corrections", "corrections"},
                                               {"--phase-centre", "phase_centre"},
                                               {"--flag-edges", "flagged_edge_hz"},
-                                              {"--clock", "clocks"}};
+                                              {"--clock", "clocks"},
+                                              {"--dm", "dispersion"},
+                                              {"the list of beams", "beams"},
+                                              {"--stokes", "stokes"},
+                                              {"--output-bits", "output_bits"},
+                                              {"--weights", "weights"}};
     const rv_correction_options *c = &options->corrections;
     const char *ascending = options->vlbi.ascending;
     json_t *settings = axes_json(whole->axes);

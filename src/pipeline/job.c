@@ -3,19 +3,72 @@
 #include "base/arith.h"
 #include "base/host.h"
 
-json_t *rv_job_record(const rv_correlate_options *options, const rv_inputs *inputs,
-                      const rv_obs *obs)
+#include <math.h>
+
+json_t *rv_program_record(char **command, const rv_inputs *inputs)
 {
     json_t *paths = json_array();
     json_int_t n_files = 0;
     for (size_t i = 0; i < inputs->n_files; i++)
         if (!inputs->files[i].passed_over && ++n_files <= RV_MAX_RECORDED_INPUTS)
             json_array_append_new(paths, rv_json_text(inputs->files[i].path));
-    return json_pack("{ss ss so so sI so sb sb}", "program", "revis", "version", RV_VERSION,
-                     "command", rv_json_command(options->command), "inputs", paths, "n_input_files",
-                     n_files, "metadata",
-                     obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(), "raw",
-                     options->raw, "placeholders", obs->sky_remedy != NULL);
+    return json_pack("{ss ss so so sI}", "program", "revis", "version", RV_VERSION, "command",
+                     rv_json_command(command), "inputs", paths, "n_input_files", n_files);
+}
+
+json_t *rv_job_record(const rv_correlate_options *options, const rv_inputs *inputs,
+                      const rv_obs *obs)
+{
+    json_t *record = rv_program_record(options->command, inputs);
+    json_object_update_new(
+        record, json_pack("{so sb sb}", "metadata",
+                          obs->metadata_path ? rv_json_text(obs->metadata_path) : json_null(),
+                          "raw", options->raw, "placeholders", obs->sky_remedy != NULL));
+    return record;
+}
+
+rv_status rv_job_check_source(const rv_correlate_options *options, const rv_source *source,
+                              rv_notes *notes, rv_error *err)
+{
+    const char *remedy = source->obs.sky_remedy;
+    const rv_obs *obs = &source->obs;
+    const char *lack = obs->heaps.sample_ticks ? "the packets do not describe the observation"
+                       : isnan(obs->antennas[0].enu_m[0])
+                           ? "the antennas' positions are not known"
+                           : "the files do not describe the observation";
+    if (remedy && !options->raw)
+        return rv_fail(err, obs->id ? RV_INPUT : RV_USAGE,
+                       "%s: %s: %s. Or give --raw for plain sums with placeholders.", source->name,
+                       lack, remedy);
+    if (remedy)
+        rv_note(notes, RV_NOTE,
+                "the output has placeholders for the positions and frequencies that the input "
+                "does not give.");
+    if (options->strict && source->cut_file)
+        return rv_fail(err, RV_INPUT,
+                       "%s: its end is missing, which --strict forbids. Fetch it again.",
+                       source->cut_file);
+    return RV_OK;
+}
+
+json_t *rv_job_input_json(const rv_axes *axes)
+{
+    double n_samples = 0;
+    for (const rv_span *r = axes->recorded; r < axes->recorded + axes->n_recorded; r++)
+        n_samples += (double)(r->end - r->first) * axes->spectrum_samples;
+    double bytes = n_samples * rv_axes_n_inputs(axes) * axes->n_bands * axes->obs->n_chans *
+                   rv_coding_sample_bits(&axes->obs->coding) / 8;
+    return json_pack("{sI sf}", "input_bytes", (json_int_t)bytes, "duration_s",
+                     n_samples / rv_clock_rate_hz(&axes->obs->clock));
+}
+
+json_t *rv_job_work_json(const rv_devices *devices, const rv_kernels *kernels, int n_threads,
+                         int64_t n_units, double memory_bytes)
+{
+    return json_pack("{ss si ss si sI sI}", "device", devices->kind, "n_gpus", devices->n_gpus,
+                     "kernel", devices->n_gpus ? devices->kind : kernels->name, "n_threads",
+                     n_threads, "n_work_units", (json_int_t)n_units, "memory_bytes",
+                     (json_int_t)memory_bytes);
 }
 
 rv_status rv_job_refuse_loss(const rv_source *source, int band_id, int64_t sample,

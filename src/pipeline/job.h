@@ -1,9 +1,11 @@
-/* What the two correlators, correlate/ and vlbi/, are asked for, and what they settle alike. */
+/* What the jobs on voltages, correlate/, vlbi/ and beam/, are asked for, and what they settle
+ * alike. */
 #ifndef RV_PIPELINE_JOB_H
 #define RV_PIPELINE_JOB_H
 
 #include "formats/clocks.h"
 #include "kernels/gpu/devices.h"
+#include "kernels/kernels.h"
 #include "obs/sink.h"
 #include "pipeline/corrections.h"
 #include "pipeline/selection.h"
@@ -24,6 +26,7 @@ typedef struct {
     rv_selection selection;
     rv_correction_options corrections;
     rv_vlbi_options vlbi;
+    double dm, dm_reference_hz;
     const char *output, *format;
     bool raw, is_double, overwrite, strict;
     const char *device, *kernel;
@@ -36,9 +39,19 @@ typedef struct {
     char **command; /* ends with NULL; for the record */
 } rv_correlate_options;
 
-/* A new object: the start of a job's provenance. */
+/* New objects: the start of any provenance, and of that of a job on voltages. */
+json_t *rv_program_record(char **command, const rv_inputs *inputs);
 json_t *rv_job_record(const rv_correlate_options *options, const rv_inputs *inputs,
                       const rv_obs *obs);
+
+/* Fails if the source lacks what the sky needs, unless --raw; or under --strict, if it is cut. */
+rv_status rv_job_check_source(const rv_correlate_options *options, const rv_source *source,
+                              rv_notes *notes, rv_error *err);
+
+/* New objects, with the keys of revis-correlate(1) for the size of the input and for the work. */
+json_t *rv_job_input_json(const rv_axes *axes);
+json_t *rv_job_work_json(const rv_devices *devices, const rv_kernels *kernels, int n_threads,
+                         int64_t n_units, double memory_bytes);
 
 /* The failure of a job that has lost `sample` under --strict. */
 rv_status rv_job_refuse_loss(const rv_source *source, int band_id, int64_t sample,

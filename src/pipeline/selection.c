@@ -166,7 +166,9 @@ rv_status rv_select_integration(rv_axes *axes, const rv_selection *selection, rv
 {
     double spectrum_s = axes->spectrum_samples / rv_clock_rate_hz(&axes->obs->clock);
     double most = floor(fmin(MAX_SAMPLES / axes->spectrum_samples, 1e8 / spectrum_s));
-    axes->n_spectra = selection->spectra ? selection->spectra : RV_MAX(llround(1 / spectrum_s), 1);
+    axes->n_spectra = selection->spectra     ? selection->spectra
+                      : selection->is_finest ? 1
+                                             : RV_MAX(llround(1 / spectrum_s), 1);
     if ((double)axes->n_spectra > most)
         return rv_fail(err, RV_USAGE, "--spectra %" PRId64 ": too many. Give at most %.0f.",
                        axes->n_spectra, most);

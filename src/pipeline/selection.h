@@ -18,6 +18,7 @@ typedef struct {
     double duration_s;
     int nchan, fft_samples;
     bool keeps_samples; /* a baseband is one channel, unless others are asked for */
+    bool is_finest;     /* an integration is one shortest spectrum, unless another is asked for */
     bool uses_filterbank;
     const char *taps_path;
     double time_res_s, freq_res_hz;

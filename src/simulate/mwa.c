@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "simulate/pulses.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -35,6 +36,7 @@ typedef struct {
 /* A source's amplitude and phase at each position, in one channel. */
 typedef struct {
     float re[RV_VCS_INPUTS], im[RV_VCS_INPUTS];
+    float amplitudes[UNIT_STEPS]; /* at each time */
 } response;
 
 static int unit_steps(const simulation *sim, int64_t unit)
@@ -62,7 +64,7 @@ static inline int nibble(float value)
     return ((int)raised - MAX_LEVEL) & 15;
 }
 
-static void make_row(const simulation *sim, const response *responses, uint64_t *state,
+static void make_row(const simulation *sim, const response *responses, int t, uint64_t *state,
                      uint8_t *out)
 {
     const rv_scene *scene = &sim->scene;
@@ -70,7 +72,7 @@ static void make_row(const simulation *sim, const response *responses, uint64_t 
     rv_scene_noise(scene, state, RMS / sqrtf((float)scene->total_power), v[0], RV_VCS_INPUTS);
     rv_scene_noise(scene, state, RMS / sqrtf((float)scene->total_power), v[1], RV_VCS_INPUTS);
     for (const response *r = responses; r < responses + scene->n_sources; r++) {
-        rv_scene_noise(scene, state, 1, wave, 4);
+        rv_scene_noise(scene, state, r->amplitudes[t], wave, 4);
         float x_re = wave[0], x_im = wave[1], y_re = wave[2], y_im = wave[3];
         for (int p = 0; p < RV_VCS_INPUTS; p++) {
             float re = sim->pol_at[p] ? y_re : x_re, im = sim->pol_at[p] ? y_im : x_im;
@@ -93,16 +95,25 @@ static void make_unit(void *context, int worker, int slot, int64_t unit)
     rv_scene_directions(scene, (double)sim->second + ((double)unit + 0.5) / FILE_UNITS, directions);
     int64_t stream =
         ((scene->start_gps_s + sim->second) * RV_MWA_CHANNELS + sim->channel) * FILE_UNITS;
+    const rv_pulse_frame frame = {rv_mwa_first_hz(sim->bands.channels[sim->bands.count - 1]) +
+                                      (RV_VCS_CHANS - 1) * RV_VCS_RATE,
+                                  RV_VCS_RATE, 1.0 / RV_VCS_RATE,
+                                  (double)sim->n_steps / RV_VCS_RATE};
 
     for (int chan = 0; chan < RV_VCS_CHANS; chan++) {
         uint64_t state = rv_random_stream(scene->options->seed,
                                           (uint64_t)((stream + unit) * RV_VCS_CHANS + chan));
-        for (int s = 0; s < scene->n_sources; s++)
+        double hz = rv_mwa_first_hz(sim->channel) + chan * RV_VCS_RATE;
+        for (int s = 0; s < scene->n_sources; s++) {
             find_response(sim, directions[s],
-                          RMS * sqrt(scene->sources[s].power / scene->total_power),
-                          rv_mwa_first_hz(sim->channel) + chan * RV_VCS_RATE, &responses[s]);
+                          RMS * sqrt(scene->sources[s].power / scene->total_power), hz,
+                          &responses[s]);
+            rv_pulse_amplitudes(&scene->sources[s].pulses, &frame, hz,
+                                (double)sim->second + (double)unit / FILE_UNITS, UNIT_STEPS,
+                                responses[s].amplitudes);
+        }
         for (int t = 0, n = unit_steps(sim, unit); t < n; t++)
-            make_row(sim, responses, &state,
+            make_row(sim, responses, t, &state,
                      sim->buffers[worker] + (size_t)(t * RV_VCS_CHANS + chan) * RV_VCS_INPUTS);
     }
 }

@@ -100,7 +100,7 @@ static void set_sources(rv_network *net)
         *source = options->n_sources
                       ? options->sources[s]
                       : (rv_point_source){
-                            {own_deg[s].ra_rad * ERFA_DD2R, own_deg[s].dec_rad * ERFA_DD2R}, 0.1};
+                            {own_deg[s].ra_rad * ERFA_DD2R, own_deg[s].dec_rad * ERFA_DD2R}, .power = 0.1};
         net->scheduled[s] = source->direction;
         source->direction = moved(source->direction, options->vlbi.offset_rad);
     }

@@ -4,6 +4,7 @@
 #include "base/host.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "simulate/pulses.h"
 
 #include <erfam.h>
 #include <math.h>
@@ -106,11 +107,13 @@ static rv_status set_sources(rv_scene *scene, rv_error *err)
     const rv_simulate_options *options = scene->options;
     memcpy(scene->sources, options->sources, sizeof scene->sources);
     scene->n_sources = RV_MAX(options->n_sources, 1);
-    if (options->n_sources == 0) /* away from the zenith, where a wrong sign would not show */
-        scene->sources[0] =
-            (rv_point_source){rv_direction_at(&scene->site, (rv_instant){scene->start_gps_s, 0},
-                                              scene->array.dut1_s, 60 * ERFA_DD2R, 8 * ERFA_DD2R),
-                              1};
+    if (options->n_sources == 0)
+        scene->sources[0] = (rv_point_source){{NAN, NAN}, .power = 1};
+    for (rv_point_source *s = scene->sources; s < scene->sources + scene->n_sources; s++)
+        if (isnan(
+                s->direction.ra_rad)) /* away from the zenith, where a wrong sign would not show */
+            s->direction = rv_direction_at(&scene->site, (rv_instant){scene->start_gps_s, 0},
+                                           scene->array.dut1_s, 60 * ERFA_DD2R, 8 * ERFA_DD2R);
 
     double enu[RV_MAX_SOURCES][3];
     rv_scene_directions(scene, 0, enu);
@@ -251,10 +254,13 @@ rv_status rv_scene_end(const rv_scene *scene, json_t *truth, rv_error *err)
 {
     size_t n_paths = json_array_size(scene->paths);
     json_t *sources = json_array(), *files = json_array();
-    for (const rv_point_source *s = scene->sources; s < scene->sources + scene->n_sources; s++)
-        json_array_append_new(
-            sources, json_pack("{sf sf sf}", "ra_deg", s->direction.ra_rad * ERFA_DR2D, "dec_deg",
-                               s->direction.dec_rad * ERFA_DR2D, "power", s->power));
+    for (const rv_point_source *s = scene->sources; s < scene->sources + scene->n_sources; s++) {
+        json_t *source =
+            json_pack("{so so sf}", "ra_deg", rv_json_real(s->direction.ra_rad * ERFA_DR2D),
+                      "dec_deg", rv_json_real(s->direction.dec_rad * ERFA_DR2D), "power", s->power);
+        json_object_update_new(source, rv_pulses_json(&s->pulses));
+        json_array_append_new(sources, source);
+    }
     for (size_t i = 0; i + 1 < n_paths; i++)
         json_array_append_new(files, json_string(rv_base_name(rv_scene_path(scene, i))));
     json_object_update_new(

@@ -10,9 +10,17 @@
 
 enum { RV_MAX_SOURCES = 64, RV_MAX_STATIONS = 26 * 26 };
 
+/* All zero for a steady source. A burst has no period. */
 typedef struct {
-    rv_direction direction;
-    double power; /* relative to each input's own noise */
+    double dm, width_s; /* at half the peak */
+    double time_s, period_s, accel_m_s2;
+} rv_pulses;
+
+typedef struct {
+    rv_direction direction; /* NaN for the usual place */
+    double
+        power; /* relative to each input's own noise; in a filterbank, to its standard deviation */
+    rv_pulses pulses;
 } rv_point_source;
 
 enum { RV_MAX_TUNINGS = 64, RV_MAX_SIMULATED_CHANNELS = 256, RV_MAX_SIMULATED_SCANS = 1000 };
@@ -84,6 +92,8 @@ typedef struct {
 
     const char *receiver; /* for SPEAD */
     int total_chans, heap_chans, first_chan, n_streams, heap_samples, payload_bytes;
+
+    double sample_s; /* for a filterbank */
 } rv_simulate_options;
 
 /* Each writes its files and truth.json, which says what is in them, and makes `*truth` a new
@@ -98,5 +108,7 @@ rv_status rv_simulate_vlbi(const rv_simulate_options *options, rv_progress *prog
                            json_t **truth, rv_error *err);
 rv_status rv_simulate_spead(const rv_simulate_options *options, rv_progress *progress,
                             json_t **truth, rv_error *err);
+rv_status rv_simulate_filterbank(const rv_simulate_options *options, rv_progress *progress,
+                                 json_t **truth, rv_error *err);
 
 #endif

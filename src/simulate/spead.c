@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "formats/spead/meerkat.h"
 #include "formats/spead/packet.h"
+#include "simulate/pulses.h"
 
 #include <arpa/inet.h>
 #include <endian.h>
@@ -73,11 +74,16 @@ static int first_chan_of(const simulation *sim, int64_t unit)
     return sim->first_chan + (int)(unit % sim->n_streams) * sim->heap_chans;
 }
 
+static double chan_hz(const simulation *sim, int chan)
+{
+    return sim->receiver->centre_hz +
+           ((double)chan / sim->total_chans - 0.5) * (double)sim->receiver->adc_rate_hz / 2;
+}
+
 static void find_responses(const simulation *sim, double (*directions)[3], int chan, response *out)
 {
     const rv_scene *scene = &sim->scene;
-    double freq_hz = sim->receiver->centre_hz + ((double)chan / sim->total_chans - 0.5) *
-                                                    (double)sim->receiver->adc_rate_hz / 2;
+    double freq_hz = chan_hz(sim, chan);
     for (int a = 0; a < sim->n_antennas; a++) {
         for (int s = 0; s < scene->n_sources; s++) {
             double amplitude = RMS * sqrt(scene->sources[s].power / scene->total_power);
@@ -90,11 +96,23 @@ static void find_responses(const simulation *sim, double (*directions)[3], int c
 }
 
 /* An unpolarised source gives each polarisation a wave of its own. */
-static void make_waves(const rv_scene *scene, uint64_t *state, waves *out)
+static void make_waves(const simulation *sim, int chan, int64_t first_sample, uint64_t *state,
+                       waves *out)
 {
+    const rv_scene *scene = &sim->scene;
+    const rv_pulse_frame frame = {
+        chan_hz(sim, sim->first_chan + sim->n_streams * sim->heap_chans - 1),
+        chan_hz(sim, 1) - chan_hz(sim, 0), seconds_of(sim, 1) / sim->heap_samples,
+        seconds_of(sim, sim->n_times)};
     for (int s = 0; s < scene->n_sources; s++) {
         float *wave = out->runs[s][0], *turned = out->runs[s][1];
         rv_scene_noise(scene, state, 1, wave, RUN);
+        float amplitudes[RUN / SAMPLE_BYTES];
+        rv_pulse_amplitudes(&scene->sources[s].pulses, &frame, chan_hz(sim, chan),
+                            (double)first_sample * frame.sample_s, RV_COUNT(amplitudes),
+                            amplitudes);
+        for (int i = 0; i < RUN; i++)
+            wave[i] *= amplitudes[i / SAMPLE_BYTES];
         for (int i = 0; i < RUN; i += 2) {
             turned[i] = -wave[i + 1];
             turned[i + 1] = wave[i];
@@ -135,7 +153,8 @@ static void make_unit(void *context, int worker, int slot, int64_t unit)
             rv_random_stream(scene->options->seed, (uint64_t)(time * sim->total_chans + chan));
         find_responses(sim, directions, chan, w->responses);
         for (size_t at = 0; at < chan_bytes; at += RUN) {
-            make_waves(scene, &state, &sky);
+            make_waves(sim, chan, time * sim->heap_samples + (int64_t)at / SAMPLE_BYTES, &state,
+                       &sky);
             for (size_t a = 0; a < (size_t)sim->n_antennas; a++)
                 make_run(scene, &sky, w->responses + a * (size_t)scene->n_sources, &state,
                          w->heaps + a * sim->heap_bytes + (size_t)c * chan_bytes + at);

@@ -19,6 +19,9 @@ static const struct {
 /* A byte of output goes to the checkpoint too. */
 static const double OUTPUT_BYTE_NS = 3;
 
+/* For a sample of one input, in one beam. */
+static const double BEAM_NS = 0.1;
+
 static double number(const json_t *plan, const char *key)
 {
     return json_number_value(json_object_get(plan, key));
@@ -35,7 +38,9 @@ double rv_estimate_cpu_s(const json_t *plan)
     double n_inputs = number(plan, "n_inputs");
     double n_samples = n_inputs * number(plan, "duration_s") * number(plan, "n_channels") *
                        number(plan, "freq_res_hz");
-    return 1e-9 *
-           (n_samples * (2 * (n_inputs + 1) * COSTS[row].multiply_ns + COSTS[row].sample_ns) +
-            number(plan, "output_bytes") * OUTPUT_BYTE_NS);
+    double n_beams = (double)json_array_size(json_object_get(plan, "beams"));
+    double products_ns =
+        n_beams > 0 ? n_beams * BEAM_NS : 2 * (n_inputs + 1) * COSTS[row].multiply_ns;
+    return 1e-9 * (n_samples * (products_ns + COSTS[row].sample_ns) +
+                   number(plan, "output_bytes") * OUTPUT_BYTE_NS);
 }

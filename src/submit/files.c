@@ -17,7 +17,8 @@
 /* What a name says. */
 typedef struct {
     int shard, n_shards;
-    size_t n_spare; /* the length of an ending that follows the piece's own name */
+    size_t n_spare;                  /* the length of an ending that follows the piece's own name */
+    size_t beam_chars, n_after_beam; /* of the ending that a first beam has, and of what follows */
 } piece_name;
 
 static bool is_folder(const char *path)
@@ -45,10 +46,15 @@ static bool read_name(piece_name *p, const char *name, const char *own, size_t n
     const char *rest = name + n_stem, *extension = own + n_stem;
     if (!take_number(&rest, "_", 1, &p->shard) || !take_number(&rest, "of", 1, &p->n_shards)) {
         rest = name + n_stem;
-        *p = (piece_name){0, 1, 0};
+        *p = (piece_name){.n_shards = 1};
     }
     take_number(&rest, "_", 5, &(int){0});
-    if (rest == name + n_stem || strncmp(rest, extension, strlen(extension)) != 0)
+    bool is_numbered = rest > name + n_stem;
+    p->beam_chars = strncmp(rest, RV_FIRST_BEAM_ENDING, strlen(RV_FIRST_BEAM_ENDING))
+                        ? 0
+                        : strlen(RV_FIRST_BEAM_ENDING);
+    p->n_after_beam = strlen(rest += p->beam_chars);
+    if (!is_numbered || strncmp(rest, extension, strlen(extension)) != 0)
         return false;
     rest += strlen(extension);
     p->n_spare = strlen(rest);
@@ -108,7 +114,9 @@ static rv_status look_at(const rv_census *s, const char *path, rv_task *t, json_
     *record = state.record;
     t->saved = state.n_tiles > 0 ? (double)state.n_done / (double)state.n_tiles : 0;
     if (st == RV_OK && !*record) {
-        read_output(path, record, t);
+        char *first_beam = rv_piece_path(path, false, RV_FIRST_BEAM_ENDING);
+        read_output(first_beam && access(path, F_OK) != 0 ? first_beam : path, record, t);
+        free(first_beam);
         const json_t *replaced = json_object_get(s->ledger, "replaces_modified_ns");
         if (path == s->output && replaced && json_integer_value(replaced) == t->modified_ns)
             t->tally = (rv_tally){0};
@@ -152,6 +160,8 @@ static rv_status add_piece(rv_census *s, const char *path, const piece_name *nam
 static rv_status add_file(rv_census *s, char *path, const piece_name *name, json_t *seen, int only,
                           rv_notes *notes, rv_error *err)
 {
+    char *after = path + strlen(path) - name->n_after_beam;
+    memmove(after - name->beam_chars, after, name->n_after_beam + 1);
     path[strlen(path) - name->n_spare] = '\0';
     if (json_object_get(seen, path) || (only >= 0 && name->shard != only && s->n_shards > 0))
         return RV_OK;

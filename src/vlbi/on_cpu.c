@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* A longer batch loads and stores the sums less often, and its spectra take more of the cache. */
-enum { BATCH_BYTES = 6 << 20, MIN_BATCH = 4, MAX_BATCH = 32 };
+enum { BATCH_BYTES = 6 << 20, MAX_BATCH = 32 };
 
 static const double STALE_TURNS = 1e-6; /* of error over a segment, before the FFT is tuned again */
 
@@ -38,7 +38,7 @@ static size_t spectrum_floats(int n_chans)
 static int batch_of(int n_inputs, int n_chans)
 {
     int64_t bytes = n_inputs * (int64_t)(spectrum_floats(n_chans) * sizeof(float));
-    return (int)rv_clamp((BATCH_BYTES + bytes / 2) / bytes, MIN_BATCH, MAX_BATCH);
+    return (int)rv_clamp((BATCH_BYTES + bytes / 2) / bytes, RV_FX_LEAST_BATCH, MAX_BATCH);
 }
 
 static size_t spectra_bytes(int n_inputs, int n_chans)
@@ -182,6 +182,14 @@ static void run_input(rv_fx_cpu *c, const rv_fx_band *band, int input, rv_span b
             c->kernels->transform(&t->fft, in, s, spectrum);
         }
     }
+}
+
+const float *rv_fx_cpu_spectra(rv_fx_cpu *c, const rv_fx_band *band, int input, rv_span segments,
+                               size_t *stride)
+{
+    run_input(c, band, input, segments, NULL, c->spectra);
+    *stride = c->stride;
+    return c->spectra;
 }
 
 void rv_fx_cpu_run(rv_fx_cpu *c, const rv_fx_band *band, rv_folder *folders, float *sums)

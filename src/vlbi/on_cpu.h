@@ -15,6 +15,12 @@ rv_fx_cpu *rv_fx_cpu_new(const rv_fx *kernels, int n_inputs, int n_chans, bool m
 /* Replaces `sums`. `folders` is NULL, or has one for each of the band's inputs. */
 void rv_fx_cpu_run(rv_fx_cpu *c, const rv_fx_band *band, rv_folder *folders, float *sums);
 
+/* Only transforms: some segments of one input, at most RV_FX_LEAST_BATCH. Gives their spectra, in
+ * groups and `*stride` floats apart, until the next call. */
+enum { RV_FX_LEAST_BATCH = 4 };
+const float *rv_fx_cpu_spectra(rv_fx_cpu *c, const rv_fx_band *band, int input, rv_span segments,
+                               size_t *stride);
+
 /* Accepts NULL. */
 void rv_fx_cpu_free(rv_fx_cpu *c);
 

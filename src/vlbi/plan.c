@@ -64,7 +64,8 @@ static rv_status check_options(const rv_correlate_options *options, rv_error *er
     for (int i = 0; i < RV_N_CORRECTIONS; i++)
         corrects |= i != RV_VAN_VLECK && i != RV_PHASING && c->switches[i] == RV_ON;
     const char *stranger =
-        corrects ? "corrections other than --phase-centre RA,DEC and --no-van-vleck"
+        corrects          ? "corrections other than --phase-centre RA,DEC and --no-van-vleck"
+        : options->dm > 0 ? "--dm and --dm-reference"
         : selection->uses_filterbank || selection->fft_samples ? "--pfb and --fft-samples"
         : source->url || source->metafits || source->receiver || source->antennas_path ||
                 selection->has_start_ticks ||
@@ -254,20 +255,30 @@ static double set_threads(void *context, int n_threads, int n_spare)
     return plan->memory_bytes = rv_vlbi_engine_bytes(plan);
 }
 
-rv_status rv_vlbi_plan_make(rv_vlbi_plan *plan, const rv_inputs *inputs,
-                            const rv_correlate_options *options, rv_notes *notes, rv_error *err)
+rv_status rv_vlbi_plan_inputs(rv_vlbi_plan *plan, const rv_inputs *inputs,
+                              const rv_correlate_options *options, rv_notes *notes, rv_error *err)
 {
     *plan = (rv_vlbi_plan){options, notes, .failures = json_array(), .uncorrelated = json_array()};
     RV_TRY(check_options(options, err));
     RV_TRY(rv_devices_find(&plan->devices, options->device, options->kernel, err));
     RV_TRY(rv_kernels_choose(&plan->kernels, options->kernel, err));
-    RV_TRY(rv_output_format_find(&plan->format, options->format, options->output, err));
     RV_TRY(read_experiment(plan, err));
     RV_TRY(find_data(plan, inputs, err));
     RV_TRY(rv_vlbi_match_bands(plan, err));
     RV_TRY(rv_vlbi_make_axes(plan, err));
     RV_TRY(check_sky(plan, err));
     warn_of_model(plan);
+    return RV_OK;
+}
+
+rv_status rv_vlbi_plan_make(rv_vlbi_plan *plan, const rv_inputs *inputs,
+                            const rv_correlate_options *options, rv_notes *notes, rv_error *err)
+{
+    const rv_output_format *format;
+    *plan = (rv_vlbi_plan){0};
+    RV_TRY(rv_output_format_find(&format, options->format, options->output, err));
+    RV_TRY(rv_vlbi_plan_inputs(plan, inputs, options, notes, err));
+    plan->format = format;
     RV_TRY(rv_tones_plan(plan, err));
     RV_TRY(plan_sink(plan, inputs, err));
     RV_TRY(settle_device(plan, err));

@@ -78,6 +78,10 @@ typedef struct {
 rv_status rv_vlbi_plan_make(rv_vlbi_plan *plan, const rv_inputs *inputs,
                             const rv_correlate_options *options, rv_notes *notes, rv_error *err);
 
+/* The same without any output or threads. */
+rv_status rv_vlbi_plan_inputs(rv_vlbi_plan *plan, const rv_inputs *inputs,
+                              const rv_correlate_options *options, rv_notes *notes, rv_error *err);
+
 void rv_vlbi_plan_free(rv_vlbi_plan *plan);
 
 /* Records and reports that something is left out, for the reason in `err`. `scan` may be NULL, and

@@ -114,14 +114,11 @@ json_t *rv_vlbi_plan_json(const rv_vlbi_plan *plan)
         json_array_append_new(bands, json_pack("{si sf sf}", "id", b->id, "lowest_hz", b->first_hz,
                                                "width_hz", plan->width_hz));
     json_object_update_new(facts, rv_division_json(&plan->division));
+    json_object_update_new(facts, rv_job_work_json(&plan->devices, plan->kernels, plan->n_threads,
+                                                   plan->n_units, plan->memory_bytes));
     json_object_update_new(
-        facts,
-        json_pack("{sI sf ss si ss si sI sI so so ss sO sO}", "input_bytes", (json_int_t)bytes,
-                  "duration_s", total_s, "device", plan->devices.kind, "n_gpus",
-                  plan->devices.n_gpus, "kernel",
-                  plan->devices.n_gpus ? plan->devices.kind : plan->kernels->name, "n_threads",
-                  plan->n_threads, "n_work_units", (json_int_t)plan->n_units, "memory_bytes",
-                  (json_int_t)plan->memory_bytes, "scans", scans, "bands", bands, "feeds",
-                  plan->obs.feeds, "uncorrelated", plan->uncorrelated, "failures", plan->failures));
+        facts, json_pack("{sI sf so so ss sO sO}", "input_bytes", (json_int_t)bytes, "duration_s",
+                         total_s, "scans", scans, "bands", bands, "feeds", plan->obs.feeds,
+                         "uncorrelated", plan->uncorrelated, "failures", plan->failures));
     return facts;
 }

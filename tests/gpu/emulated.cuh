@@ -4,6 +4,7 @@
 
 #include "gpu/emulator.h"
 
+#include <algorithm>
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -47,6 +48,7 @@ static inline uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w)
 }
 
 #define atomicAdd(address, value) (*(address) += (value))
+#define atomicMax(address, value) (*(address) = std::max(*(address), value))
 #define atomicOr(address, value) (*(address) |= (value))
 #define __double_as_longlong(value) __builtin_bit_cast(long long, value)
 #define __float_as_uint(value) __builtin_bit_cast(uint32_t, value)

@@ -3,6 +3,7 @@
 #include "kernels/check.h"
 #include "kernels/check_fx.h"
 #include "kernels/check_gridding.h"
+#include "kernels/check_pulsar.h"
 
 #include <stdio.h>
 
@@ -28,6 +29,9 @@ int main(void)
         n_failed += report(*set, "output", rv_check_gather(*set, SEED, N_TRIALS, &err), &err);
         n_failed += report(*set, "gridding", rv_check_gridding(*set, SEED, N_TRIALS, &err), &err);
         n_failed += report(*set, "VLBI", rv_check_fx(*set, SEED, N_TRIALS, &err), &err);
+        for (int i = 0; i < RV_N_PULSAR_CHECKS; i++)
+            n_failed += report(*set, rv_pulsar_check_names[i],
+                               rv_check_pulsar(*set, RV_ON_CPU, i, SEED, N_TRIALS, &err), &err);
     }
     return n_failed > 0;
 }

@@ -125,7 +125,7 @@ rv_hdu_column rv_hdu_find(const rv_hdu *hdu, const char *names, bool is_text)
         if (column.bytes == 0 || offset > hdu->row_bytes)
             break;
         rv_fits_card_text(cards, rv_fits_key("TTYPE", i).text, text);
-        if (!is_among(text, names) || !strchr(is_text ? "A" : "IJKED", column.type))
+        if (!is_among(text, names) || !strchr(is_text ? "A" : "BIJKED", column.type))
             continue;
         column.scale = rv_fits_card_number(cards, rv_fits_key("TSCAL", i).text, 1);
         column.zero = rv_fits_card_number(cards, rv_fits_key("TZERO", i).text, 0);
@@ -139,7 +139,7 @@ double rv_hdu_number(const rv_hdu_column *column, const uint8_t *cell, int64_t i
     const uint8_t *bytes = cell + index * column->bytes;
     if (column->type == 'E' || column->type == 'D')
         return rv_fits_real_at(bytes, column->bytes) * column->scale + column->zero;
-    double value = bytes[0] < 128 ? 0 : -1;
+    double value = bytes[0] < 128 || column->type == 'B' ? 0 : -1;
     for (int i = 0; i < column->bytes; i++)
         value = 256 * value + bytes[i];
     return value * column->scale + column->zero;

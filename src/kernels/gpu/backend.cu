@@ -3,6 +3,7 @@
 #include "kernels/gpu/gridding.cuh"
 #include "kernels/gpu/integers.cuh"
 #include "kernels/gpu/output.cuh"
+#include "kernels/gpu/pulsar.cuh"
 
 #include <stdio.h>
 
@@ -85,6 +86,32 @@ static rv_gpu_fault transfer(void *stream, void *to, const void *from, size_t by
     return fault(GPU(MemcpyAsync)(to, from, bytes, KIND, (stream_t)stream));
 }
 
+static void add_pulsar_launchers(rv_gpu_backend &b)
+{
+    b.beams = [](void *stream, const rv_beam_job *job) {
+        return launch(form_beams, blocks_for(beam_threads(*job)), stream, job);
+    };
+    b.add_rows = [](void *stream, const rv_add_job *job) {
+        return launch(add_rows, job->n_sums, stream, job);
+    };
+    b.boxcars = [](void *stream, const rv_boxcar_job *job) {
+        size_t n_peaks = (size_t)job->n_rows * rv_boxcar_cells(job->n_times, job->n_levels);
+        rv_gpu_fault f =
+            fault(GPU(MemsetAsync)(job->peaks, 0, n_peaks * sizeof(float), (stream_t)stream));
+        return f ? f : launch(search_boxcars, job->n_rows, stream, job);
+    };
+    b.drifts = [](void *stream, const rv_drift_job *job) {
+        return launch(match_drifts, blocks_for(drift_threads(*job)), stream, job);
+    };
+    b.harmonics = [](void *stream, const rv_harmonic_job *job) {
+        return launch(sum_harmonics, (size_t)(2 * job->n_templates - 1) * job->n_cells, stream,
+                      job);
+    };
+    b.fold = [](void *stream, const rv_fold_job *job) {
+        return launch(fold_rows, blocks_for(fold_threads(*job)), stream, job);
+    };
+}
+
 static rv_gpu_backend make_backend()
 {
     rv_gpu_backend b;
@@ -134,6 +161,7 @@ static rv_gpu_backend make_backend()
                       blocks_for((size_t)fx_square_count(args->band) * args->band.n_chans), stream,
                       args);
     };
+    add_pulsar_launchers(b);
     return b;
 }
 

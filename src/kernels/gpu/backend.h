@@ -7,6 +7,7 @@
 #include "kernels/count.h"
 #include "kernels/fx.h"
 #include "kernels/gridding.h"
+#include "kernels/pulsar.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -198,6 +199,12 @@ typedef struct {
     rv_gpu_fault (*grid)(void *stream, const rv_gpu_grid_args *args);
     rv_gpu_fault (*fx_transform)(void *stream, const rv_gpu_fx_args *args);
     rv_gpu_fault (*fx_multiply)(void *stream, const rv_gpu_fx_args *args);
+    rv_gpu_fault (*beams)(void *stream, const rv_beam_job *job);
+    rv_gpu_fault (*add_rows)(void *stream, const rv_add_job *job);
+    rv_gpu_fault (*boxcars)(void *stream, const rv_boxcar_job *job);
+    rv_gpu_fault (*drifts)(void *stream, const rv_drift_job *job);
+    rv_gpu_fault (*harmonics)(void *stream, const rv_harmonic_job *job);
+    rv_gpu_fault (*fold)(void *stream, const rv_fold_job *job);
 } rv_gpu_backend;
 
 const rv_gpu_backend *rv_gpu(void);

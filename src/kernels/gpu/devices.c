@@ -70,20 +70,13 @@ rv_status rv_devices_find(rv_devices *devices, const char *device, const char *k
 rv_status rv_devices_check(const rv_devices *devices, rv_error *err)
 {
     for (int d = 0; d < devices->n_gpus; d++) {
-        rv_error cause;
         bool has_matrix_instruction;
-        rv_status st = rv_check_gpu_instruction(d, 1, &has_matrix_instruction, &cause);
+        rv_status st = rv_check_gpu_instruction(d, 1, &has_matrix_instruction, err);
         for (int i = 0; st == RV_OK && i < RV_N_QUICK_GPU_CHECKS; i++)
-            st = rv_check_gpu(d, &rv_gpu_checks[i], 1, &cause);
+            st = rv_check_gpu(d, &rv_gpu_checks[i], 1, err);
         if (st == RV_OK)
-            st = rv_check_gpu_fx(d, 1, true, &cause);
-        if (st == RV_DIFFERENT)
-            return rv_fail(err, RV_IO,
-                           "%s device %d (%s) gives wrong answers (%.500s). Give --device cpu, and "
-                           "report the output of revis selftest.",
-                           devices->kind, d, devices->names[d], cause.text);
-        if (st != RV_OK)
-            return rv_fail(err, st, "%s", cause.text);
+            st = rv_check_gpu_fx(d, 1, true, err);
+        RV_TRY(rv_devices_judge(devices, d, st, err));
     }
     return RV_OK;
 }

@@ -25,4 +25,17 @@ rv_status rv_devices_find(rv_devices *devices, const char *device, const char *k
 /* Runs every kernel on a little data on each GPU. A wrong answer is a failure of the device. */
 rv_status rv_devices_check(const rv_devices *devices, rv_error *err);
 
+/* Given how such a check of one device ended, the status of the job. */
+static inline rv_status rv_devices_judge(const rv_devices *devices, int device, rv_status st,
+                                         rv_error *err)
+{
+    if (st != RV_DIFFERENT)
+        return st;
+    const rv_error cause = *err;
+    return rv_fail(err, RV_IO,
+                   "%s device %d (%s) gives wrong answers (%.500s). Give --device cpu, and "
+                   "report the output of revis selftest.",
+                   devices->kind, device, devices->names[device], cause.text);
+}
+
 #endif

@@ -1,0 +1,20 @@
+/* What `search` and `fold` share. */
+#ifndef RV_CLI_SPECTRA_H
+#define RV_CLI_SPECTRA_H
+
+#include "cli/options.h"
+#include "pipeline/observed.h"
+
+typedef struct {
+    rv_spectra_options *options;
+    cli_source source; /* only its names */
+    bool json, overwrite;
+} cli_spectra;
+
+/* Its input is a cli_spectra. */
+extern const struct argp cli_spectra_argp;
+
+/* Adds the notes and the cost of the run to `results`. */
+void cli_add_costs(json_t *results, const rv_notes *notes, double start_s);
+
+#endif
