@@ -15,7 +15,8 @@ typedef struct {
     rv_former former;
     rv_tile tile;
     rv_tally tally;
-    float *scales, *fills; /* [integration], for the channel in hand */
+    float *scales, *fills; /* [channel of a read], for the integration in hand */
+    float *leasts;         /* of its counts */
 } worker;
 
 typedef struct {
@@ -43,65 +44,69 @@ static size_t stored_chan(const rv_beam_plan *plan, int first_band, int chan)
     return (size_t)(rv_beam_chans(plan) - 1 - first_band * plan->axes.n_chans - chan);
 }
 
-static void put_codes(uint8_t *restrict out, size_t stride, const float *restrict powers, int count,
-                      float mean, float step)
+/* These take the channels of a read, and put them the other way round from `out` down. */
+static void put_floats(float *restrict out, const float *restrict powers, ptrdiff_t count)
 {
-    enum { RUN = 64 };
-    const float scale = 1 / step, offset = RV_MEAN_CODE + 0.5f - mean * scale;
-    for (int first = 0; first < count; first += RUN) {
-        uint8_t codes[RUN];
-        int n = RV_MIN(RUN, count - first);
-        for (int t = 0; t < n; t++) {
-            float code = powers[first + t] * scale + offset;
-            code = code > 0 ? code : 0;
-            codes[t] = (uint8_t)(code < UINT8_MAX ? code : UINT8_MAX);
+    for (ptrdiff_t c = 0; c < count; c++)
+        out[-c] = powers[c];
+}
+
+static void put_codes(uint8_t *restrict out, const float *restrict powers, ptrdiff_t count,
+                      const float *restrict means, const float *restrict steps, float has_mean)
+{
+    enum { RUN = 128 };
+    for (ptrdiff_t first = 0; first < count; first += RUN) {
+        int32_t codes[RUN];
+        ptrdiff_t n = RV_MIN(RUN, count - first);
+        for (ptrdiff_t i = 0, c = first; i < n; i++, c++) {
+            float code = (powers[c] - has_mean * means[-c]) / steps[-c] + (RV_MEAN_CODE + 0.5f);
+            code = __builtin_isgreater(code, 0.0f) ? code : 0;
+            codes[i] = (int32_t)(__builtin_isless(code, 255.0f) ? code : 255);
         }
-        for (int t = 0; t < n; t++, out += stride)
-            *out = codes[t];
+        for (ptrdiff_t i = 0; i < n; i++)
+            out[-first - i] = (uint8_t)codes[i];
     }
 }
 
 /* Circular feeds give the kernels' second, third and fourth as V, Q and U. */
-static void deliver_chan(const engine *e, worker *w, int first_band, int chan)
+static void deliver_planes(const engine *e, const worker *w, int first_band, float *restrict powers,
+                           size_t integration)
 {
     const rv_beam_plan *plan = e->plan;
-    const rv_former *f = &w->former;
     const size_t n_chans = (size_t)rv_beam_chans(plan), n_stokes = (size_t)plan->beams.n_stokes;
-    const size_t at = stored_chan(plan, first_band, chan), stride = n_stokes * n_chans;
-    const size_t read_chans = (size_t)plan->read_bands * (size_t)plan->axes.n_chans;
-    const int n = w->tile.n_integrations;
-    for (size_t plane = 0; plane < (size_t)plan->beams.n_beams * n_stokes; plane++) {
+    const size_t top = stored_chan(plan, first_band, 0),
+                 length = (size_t)e->stint->sink->output->tile_integrations;
+    const ptrdiff_t n = (ptrdiff_t)plan->read_bands * plan->axes.n_chans;
+    const float *restrict scales = w->scales, *restrict fills = w->fills;
+    for (size_t plane = 0; plane < (size_t)plan->beams.n_beams * n_stokes; plane++, powers += n) {
         size_t beam = plane / n_stokes, stokes = plane % n_stokes;
-        float mean = stokes ? 0 : plan->means[beam * n_chans + at];
-        float *restrict powers = f->sums + (plane * read_chans + (size_t)chan) * f->stride;
-        for (int t = 0; t < n; t++)
-            powers[t] = powers[t] * w->scales[t] + mean * w->fills[t];
+        const float *restrict means = plan->means + beam * n_chans + top, has_mean = stokes == 0;
+        for (ptrdiff_t c = 0; c < n; c++)
+            powers[c] = powers[c] * scales[c] + has_mean * fills[c] * means[-c];
         stokes = stokes && *plan->axes.obs->feeds == 'R' ? (stokes + 1) % 3 + 1 : stokes;
-        size_t first = beam * (size_t)e->stint->sink->output->tile_integrations * stride +
-                       stokes * n_chans + at;
+        size_t at = ((beam * length + integration) * n_stokes + stokes) * n_chans + top;
         if (plan->beams.bits == 8)
-            put_codes((uint8_t *)w->tile.values + first, stride, powers, n, mean,
-                      plan->steps[beam * n_chans + at]);
-        for (size_t t = 0; plan->beams.bits > 8 && t < (size_t)n; t++)
-            ((float *)w->tile.values)[first + t * stride] = powers[t];
+            put_codes((uint8_t *)w->tile.values + at, powers, n, means,
+                      plan->steps + beam * n_chans + top, has_mean);
+        else
+            put_floats((float *)w->tile.values + at, powers, n);
     }
 }
 
 /* What is left of a sample is scaled up, so that a loss does not change the level of the noise. */
-static void deliver(const engine *e, worker *w, int first_band)
+static void deliver(const engine *e, const worker *w, int first_band, int first, int count)
 {
-    const rv_axes *axes = &e->plan->axes;
-    const float length = (float)axes->spectrum_samples;
-    for (int chan = 0; chan < e->plan->read_bands * axes->n_chans; chan++) {
-        const float *counts = w->former.counts + (size_t)chan * w->former.stride;
-        float least = LEAST_VALID * (float)axes->n_spectra *
-                      (float)rv_axes_chan_takes(axes, chan % axes->n_chans);
-        for (int t = 0; t < w->tile.n_integrations; t++) {
-            float is_valid = counts[t] > least;
-            w->fills[t] = 1 - is_valid;
-            w->scales[t] = is_valid / ((counts[t] * is_valid + w->fills[t]) * length);
+    const float length = (float)e->plan->axes.spectrum_samples;
+    float *restrict scales = w->scales, *restrict fills = w->fills;
+    for (int i = 0; i < count; i++) {
+        const float *counts = rv_former_counts(&w->former, i);
+        for (int c = 0, n = e->plan->read_bands * e->plan->axes.n_chans; c < n; c++) {
+            float is_valid = __builtin_isgreater(counts[c], w->leasts[c]) ? 1 : 0;
+            fills[c] = 1 - is_valid;
+            scales[c] = is_valid / ((counts[c] * is_valid + fills[c]) * length);
         }
-        deliver_chan(e, w, first_band, chan);
+        deliver_planes(e, w, first_band, w->former.sums + (size_t)i * w->former.stride,
+                       (size_t)first + (size_t)i);
     }
 }
 
@@ -117,12 +122,16 @@ static rv_status make_tile(void *context, int index, int64_t unit, rv_error *err
         e->stint->integrations.first + (e->stint->first_tile + unit) * length;
     w->tile.n_integrations =
         (int)RV_MIN(length, e->stint->integrations.end - w->tile.first_integration);
-    int64_t first = (axes->steps->first + w->tile.first_integration) * axes->n_spectra;
     for (int band = 0; band < axes->n_bands; band += e->plan->read_bands) {
-        RV_TRY(rv_former_run(&w->former, band,
-                             (rv_span){first, first + w->tile.n_integrations * axes->n_spectra},
-                             axes->n_spectra, &w->tally, err));
-        deliver(e, w, band);
+        for (int done = 0, count; done < w->tile.n_integrations; done += count) {
+            int64_t first =
+                (axes->steps->first + w->tile.first_integration + done) * axes->n_spectra;
+            count = RV_MIN(e->plan->run_integrations, w->tile.n_integrations - done);
+            RV_TRY(rv_former_run(&w->former, band,
+                                 (rv_span){first, first + count * axes->n_spectra}, axes->n_spectra,
+                                 &w->tally, err));
+            deliver(e, w, band, done, count);
+        }
     }
     return RV_OK;
 }
@@ -170,7 +179,7 @@ static int take_levels(rv_beam_plan *plan, const rv_former *f, int first_band, i
     int n_chans = plan->read_bands * plan->axes.n_chans, n_left = 0;
     for (int chan = 0; chan < n_chans; chan++) {
         size_t at = stored_chan(plan, first_band, chan);
-        double count = f->counts[(size_t)chan * f->stride];
+        double count = rv_former_counts(f, 0)[chan];
         bool has_data = count > LEAST_VALID * (double)n_spectra * plan->axes.average;
         if (plan->means[at] > 0)
             continue;
@@ -178,8 +187,7 @@ static int take_levels(rv_beam_plan *plan, const rv_former *f, int first_band, i
         for (int beam = 0; beam < plan->beams.n_beams; beam++) {
             size_t row = (size_t)(beam * plan->beams.n_stokes) * (size_t)n_chans + (size_t)chan;
             set_level(plan, beam, at,
-                      has_data ? f->sums[row * f->stride] / count / plan->axes.spectrum_samples
-                               : 0);
+                      has_data ? f->sums[row] / count / plan->axes.spectrum_samples : 0);
         }
     }
     return n_left;
@@ -221,10 +229,15 @@ static rv_status init_engine(engine *e, rv_error *err)
         worker *w = &e->workers[i];
         RV_TRY(rv_former_init(&w->former, plan, n_gpus ? i % n_gpus : RV_ON_CPU, err));
         w->tile = (rv_tile){.values = rv_buffer_zeroed(tile_bytes(plan)), .tally = &w->tally};
-        w->scales = calloc(2 * w->former.stride, sizeof *w->scales);
+        ptrdiff_t n_chans = (ptrdiff_t)plan->read_bands * plan->axes.n_chans;
+        w->scales = calloc(3 * (size_t)n_chans, sizeof *w->scales);
         if (!w->tile.values || !w->scales)
             return rv_out_of_memory(err);
-        w->fills = w->scales + w->former.stride;
+        w->fills = w->scales + n_chans;
+        w->leasts = w->fills + n_chans;
+        for (int c = 0; c < n_chans; c++)
+            w->leasts[c] = LEAST_VALID * (float)plan->axes.n_spectra *
+                           (float)rv_axes_chan_takes(&plan->axes, c % plan->axes.n_chans);
     }
     return find_levels(e->plan, &e->workers->former, err);
 }

@@ -104,16 +104,13 @@ static void fill_factors(const rv_beam_phases *p, const float *gains, rv_term te
     }
 }
 
-void rv_beam_phases_fill(rv_beam_phases *p, int band, int first_chan, int n_chans, float *factors,
-                         float *turns)
+void rv_beam_phases_fill(rv_beam_phases *p, int band, float *factors, float *turns)
 {
     const rv_beam_plan *plan = p->plan;
     const rv_axes *axes = &plan->axes;
     size_t n_factors = (size_t)(rv_beam_planes(&plan->gains) * axes->n_antennas);
     size_t n_turns = (size_t)(RV_MAX(plan->n_tied - 1, 0) * axes->n_antennas);
-    for (int i = 0; p->phases && i < rv_axes_n_inputs(axes); i++)
-        p->phases[i] = rv_delay_phase(&p->model, i ^ plan->gains.first_pol, band, p->shifts);
-    for (int chan = first_chan; chan < first_chan + n_chans; chan++) {
+    for (int chan = 0; chan < axes->n_chans; chan++) {
         size_t cell =
             (size_t)(p->block * axes->n_bands + band) * (size_t)axes->n_chans + (size_t)chan;
         for (int i = 0; i < rv_chan_terms(axes); i++, factors += n_factors, turns += 2 * n_turns) {
@@ -125,4 +122,11 @@ void rv_beam_phases_fill(rv_beam_phases *p, int band, int first_chan, int n_chan
                                                 n_turns, turns, turns + n_turns);
         }
     }
+}
+
+const rv_phase *rv_beam_channeliser_phases(rv_beam_phases *p, int band)
+{
+    for (int i = 0; p->phases && i < rv_axes_n_inputs(&p->plan->axes); i++)
+        p->phases[i] = rv_delay_phase(&p->model, i ^ p->plan->gains.first_pol, band, p->shifts);
+    return p->phases;
 }

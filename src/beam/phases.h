@@ -23,8 +23,10 @@ void rv_beam_phases_free(rv_beam_phases *p);
 
 void rv_beam_phases_at(rv_beam_phases *p, int64_t cell);
 
-/* For some channels of a band. */
-void rv_beam_phases_fill(rv_beam_phases *p, int band, int first_chan, int n_chans, float *factors,
-                         float *turns);
+/* For a whole band. */
+void rv_beam_phases_fill(rv_beam_phases *p, int band, float *factors, float *turns);
+
+/* What the channeliser is to apply to a band, until the next call; or NULL. */
+const rv_phase *rv_beam_channeliser_phases(rv_beam_phases *p, int band);
 
 #endif

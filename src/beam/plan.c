@@ -12,10 +12,12 @@
 #include <stdlib.h>
 
 enum {
-    CELL_BYTES = 4 << 20,       /* of a block, which then stays in cache */
-    LONG_CELL_BYTES = 32 << 20, /* if each input is read by itself */
+    READ_BYTES = 512 << 10,     /* of a block, which then stays in cache */
+    LONG_READ_BYTES = 32 << 20, /* if each input is read by itself */
     POWER_BYTES = 16 << 20,
-    MAX_CELL_SPECTRA = 4096,
+    TILE_BYTES = 32 << 20,
+    CELL_SPECTRA = 1024, /* which pay for their phases */
+    WHOLE_VECTORS = 16,
 };
 
 static rv_status check_options(rv_beam_plan *plan, const rv_beam_options *wanted, rv_error *err)
@@ -149,26 +151,43 @@ static int64_t steady_spectra(const rv_beam_plan *plan)
     return chord > 0 ? rv_steady_spectra(&plan->axes, chord) : INT64_MAX;
 }
 
-/* Gives the integrations of a tile. */
-static int cut_time(rv_beam_plan *plan)
+/* Whole heaps, or else whole vectors, if there is room for one. */
+static int64_t read_spectra(const rv_beam_plan *plan)
 {
-    enum { TRIAL_SPECTRA = 1024, WHOLE_VECTORS = 16 };
     const rv_axes *axes = &plan->axes;
-    double spectrum_bytes = (double)(rv_intake_bytes(plan->source, axes, TRIAL_SPECTRA) -
+    double spectrum_bytes = (double)(rv_intake_bytes(plan->source, axes, CELL_SPECTRA) -
                                      rv_intake_bytes(plan->source, axes, 0)) /
-                            TRIAL_SPECTRA;
+                            CELL_SPECTRA;
     double power_bytes =
         (double)plan->beams.n_beams * plan->beams.n_stokes * axes->n_chans * sizeof(float);
-    double most = fmin((axes->obs->can_shift ? LONG_CELL_BYTES : CELL_BYTES) / spectrum_bytes,
-                       POWER_BYTES / power_bytes);
-    int step = RV_MAX(axes->obs->heaps.heap_samples, WHOLE_VECTORS);
+    double wanted = axes->obs->can_shift           ? LONG_READ_BYTES
+                    : axes->obs->bands_interleaved ? 8 * READ_BYTES
+                                                   : READ_BYTES;
+    int64_t step = RV_MAX(axes->obs->heaps.heap_samples, WHOLE_VECTORS);
     int64_t spectra =
-        RV_MAX((int64_t)fmin(most, MAX_CELL_SPECTRA) / step, most >= 1 || step > WHOLE_VECTORS) *
-        step;
-    spectra = rv_clamp(RV_MIN(spectra, steady_spectra(plan)), 1, MAX_CELL_SPECTRA);
-    int64_t n_integrations = RV_MAX(spectra / axes->n_spectra, 1);
-    plan->cell_spectra = RV_MIN(spectra, n_integrations * axes->n_spectra);
+        RV_MAX((int64_t)fmin(wanted / spectrum_bytes, 4 * CELL_SPECTRA) / step, 1) * step;
+    double most = fmin(POWER_BYTES / power_bytes,
+                       step > WHOLE_VECTORS ? INFINITY : LONG_READ_BYTES / spectrum_bytes);
+    return (int64_t)fmax(fmin((double)spectra, most), 1);
+}
+
+/* Gives the integrations of a tile, which is a cell unless one integration is longer. */
+static int cut_time(rv_beam_plan *plan)
+{
+    const rv_axes *axes = &plan->axes;
+    int64_t each = axes->n_spectra, steady = steady_spectra(plan),
+            read = RV_MIN(read_spectra(plan), steady);
+    int64_t integration_bytes = (int64_t)plan->beams.n_beams * plan->beams.n_stokes *
+                                rv_beam_chans(plan) * plan->beams.bits / 8;
+    int64_t most = RV_MIN(RV_MIN(steady, CELL_SPECTRA),
+                          TILE_BYTES / integration_bytes * RV_MIN(each, CELL_SPECTRA));
+    plan->read_spectra = read;
+    plan->cell_spectra = RV_MAX(most / read, 1) * read;
     plan->read_bands = axes->obs->bands_interleaved ? axes->n_bands : 1;
+    int64_t n_integrations = RV_MAX(plan->cell_spectra / each, 1);
+    plan->cell_spectra = RV_MIN(plan->cell_spectra, n_integrations * each);
+    plan->run_integrations =
+        (int)RV_MIN(read % each ? rv_ceil_div(4 * read, each) : read / each, n_integrations);
     return (int)n_integrations;
 }
 

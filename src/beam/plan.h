@@ -1,8 +1,8 @@
 /* A job of beams, checked and worked out before any output exists.
  *
  * The corrections phase the voltages to the first pointing, and each other one is a turn from that.
- * Time is cut into cells, on a grid that is the whole job's: a cell is read at once, and has one
- * set of phases. So threads and shards never change a bit. */
+ * Time is cut into cells, on a grid that is the whole job's, and each has one set of phases. So
+ * threads and shards never change a bit. A cell is read in pieces that stay in cache. */
 #ifndef RV_BEAM_PLAN_H
 #define RV_BEAM_PLAN_H
 
@@ -45,8 +45,9 @@ typedef struct {
     float *means, *steps; /* those of `beams`, which the run fills */
     bool *is_flagged;
 
-    int64_t cell_spectra;
-    int read_bands; /* that one read gives */
+    int64_t cell_spectra, read_spectra;
+    int read_bands;       /* that one read gives */
+    int run_integrations; /* that are added up at once */
 
     const rv_output_format *format;
     rv_output output; /* the whole job's */

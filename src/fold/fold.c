@@ -106,10 +106,11 @@ static json_t *candidate_json(const rv_optimiser *o, int candidate)
 {
     const rv_fold_shape *s = &o->plan->shapes[candidate];
     const rv_pulsar *p = &o->pulsar;
-    return json_pack("{si sf sf sf sf sf sf so so so si si si si s{sf sf sf sf}}", "number",
+    return json_pack("{si sf sf sf sf sf sf sf so so so si si si si s{sf sf sf sf}}", "number",
                      candidate + 1, "period_s", p->period_s, "pdot", p->pdot, "dm", p->dm, "snr",
-                     round(1e3 * o->snr) / 1e3, "accel_m_s2", p->pdot / p->period_s * RV_LIGHT_M_S,
-                     "width_s", p->period_s * o->width / s->n_bins, "period_error_s",
+                     round(1e3 * o->snr) / 1e3, "scatter_snr", round(1e3 * o->scatter_snr) / 1e3,
+                     "accel_m_s2", p->pdot / p->period_s * RV_LIGHT_M_S, "width_s",
+                     p->period_s * o->width / s->n_bins, "period_error_s",
                      error_json(o->errors.period_s), "pdot_error", error_json(o->errors.pdot),
                      "dm_error", error_json(o->errors.dm), "n_bins", s->n_bins, "n_subints",
                      s->n_subints, "n_subbands", o->plan->n_subbands, "prebin", 1 << s->stage,

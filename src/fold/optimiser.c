@@ -277,37 +277,62 @@ static rv_status search(rv_optimiser *o, rv_error *err)
     return RV_OK;
 }
 
-/* From the sub-integrations less their mean profile, so that the pulsar itself does not count.
- * Those must be aligned in plane 0 and `starts`, with their sum in `sum`. */
-static rv_status find_noise(rv_optimiser *o, rv_error *err)
+static double trimmed_variance(double *values, int count)
 {
-    const rv_profiles *p = o->profiles;
-    size_t n = (size_t)p->n_bins, count = 0;
-    double *values = calloc(n * (size_t)p->n_subints, sizeof *values), n_rows = 0;
-    if (!values)
-        return rv_out_of_memory(err);
-    for (int pass = 0; pass < 2; pass++) {
-        for (int i = 0; i < p->n_subints; i++) {
-            const float *row = o->planes + o->starts[i];
-            bool has_data = memcmp(row, row + 1, n * sizeof *row) != 0;
-            n_rows += pass == 0 && has_data;
-            for (size_t b = 0; pass == 1 && has_data && b < n; b++)
-                values[count++] =
-                    row[b + 1] - row[b] - (n_rows > 1 ? (o->sum[b + 1] - o->sum[b]) / n_rows : 0);
-        }
-    }
-    double sigma = count ? rv_robust_spread(values, (int)count).sigma : 0;
+    double sigma = count ? rv_robust_spread(values, count).sigma : 0;
     for (int round = 0; round < 2 && sigma > 0; round++) {
         double squares = 0, n_used = 1e-9;
-        for (size_t i = 0; i < count; i++) {
+        for (int i = 0; i < count; i++) {
             squares += values[i] <= RV_TRIM_SIGMAS * sigma ? values[i] * values[i] : 0;
             n_used += values[i] <= RV_TRIM_SIGMAS * sigma;
         }
         sigma = sqrt(squares / n_used / RV_TRIMMED_VARIANCE);
     }
+    return sigma * sigma;
+}
+
+/* The variance of a bin in the sum of the rows at `starts`, one for each sub-integration. It is
+ * that of about `most` of their bins, less their mean profile, so that the pulsar itself does not
+ * count. */
+static double variance_of(const rv_optimiser *o, const float *rows, int most, double *values)
+{
+    const int n = o->profiles->n_bins;
+    int n_rows = 0, count = 0;
+    for (int i = 0; i < o->profiles->n_subints; i++)
+        if (memcmp(rows + o->starts[i], rows + o->starts[i] + 1, (size_t)n * sizeof *rows) != 0)
+            o->starts[n_rows++] = o->starts[i];
+    o->plan->crew.kernels->pulsar->stack(rows, o->starts, n_rows, n + 1, o->sum);
+    for (int i = 0; i < n_rows; i += RV_MAX(n_rows * n / most, 1)) {
+        const float *row = rows + o->starts[i];
+        for (int b = 0; b < n; b++)
+            values[count++] = row[b + 1] - row[b] -
+                              (n_rows > 1 ? (o->sum[b + 1] - o->sum[b]) / (float)n_rows : 0);
+    }
+    return trimmed_variance(values, count) * n_rows * n_rows / RV_MAX(n_rows - 1, 1) * n / (n - 1);
+}
+
+/* Sub-bands are taken to be independent, as other programs take them. Interference that they share
+ * shows in the scatter of their sum. */
+static rv_status find_noise(rv_optimiser *o, rv_error *err)
+{
+    enum { MEASURED_BINS = 1 << 14 };
+    const rv_profiles *p = o->profiles;
+    double *values = calloc((size_t)p->n_bins * (size_t)p->n_subints, sizeof *values), variance = 0;
+    if (!values)
+        return rv_out_of_memory(err);
+    for (int b = 0; b < p->n_subbands; b++) {
+        for (int i = 0; i < p->n_subints; i++)
+            o->starts[i] =
+                (i * p->n_subbands + b) * o->stride +
+                rv_start_bin(rv_sweep_turns(o, o->best, i, b) - rv_drift_turns(o, o->best, i),
+                             p->n_bins);
+        variance += variance_of(o, o->totals, RV_MAX(MEASURED_BINS / p->n_subbands, 512), values);
+    }
+    o->sigma = variance > 0 ? sqrt(variance) : INFINITY;
+    rv_optimiser_snr(o, o->best);
+    variance = variance_of(o, o->planes, MEASURED_BINS, values);
+    o->scatter = variance > 0 ? sqrt(variance) : INFINITY;
     free(values);
-    o->sigma =
-        sigma > 0 ? sigma * n_rows / sqrt(fmax(n_rows - 1, 1) * (1 - 1 / (double)n)) : INFINITY;
     return RV_OK;
 }
 
@@ -324,6 +349,7 @@ static void find_pulse(rv_optimiser *o)
         }
     }
     o->snr = best / o->sigma;
+    o->scatter_snr = best / o->scatter;
     o->pulsar = rv_offset_pulsar(o, o->best);
     double bins = fmax(2 * o->width / fmax(o->snr, 1), 0.5), square = pow(o->pulsar.period_s, 2);
     o->errors = (rv_pulsar){bins * o->units[RV_SPIN] * square, bins * o->units[RV_SLOWING] * square,
@@ -334,8 +360,8 @@ rv_status rv_optimise(rv_optimiser *o, rv_error *err)
 {
     double start = rv_optimiser_snr(o, o->best);
     RV_TRY(search(o, err));
-    rv_optimiser_snr(o, o->best);
     RV_TRY(find_noise(o, err));
+    rv_optimiser_snr(o, o->best);
     find_pulse(o);
     o->start_snr = start / o->sigma;
     return RV_OK;

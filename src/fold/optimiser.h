@@ -30,8 +30,9 @@ typedef struct {
 
     rv_offsets best;
     rv_pulsar pulsar, errors;
-    double snr, start_snr;
-    double sigma; /* of a bin of the summed profile */
+    double snr, start_snr, scatter_snr;
+    double sigma,
+        scatter; /* of a bin of the summed profile: from the sub-bands, and from their sum */
     int width, first_bin;
 } rv_optimiser;
 

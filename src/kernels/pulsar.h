@@ -41,7 +41,7 @@ static inline int rv_place_of(float peak)
 /* Antennas have an x and a y. Beam 0 is the sum of their corrected voltages, the other tied beams
  * are turned from that, and any incoherent beam comes last. */
 typedef struct {
-    /* As in rv_samples, but no offset stands for a negative one. Input 2 a + 1 is the y of antenna
+    /* As in rv_samples. Input 2 a + 1 is the y of antenna
      * a. */
     const uint8_t *data;
     const size_t *offsets;

@@ -274,9 +274,11 @@ static void transform(const rv_channeliser *c, patch p)
     }
 }
 
-static rv_samples in_place(rv_channeliser *c, const patch *p)
+static rv_samples in_place(rv_channeliser *c, patch *p)
 {
     const rv_block *block = p->block;
+    for (int i = 0; i < c->n_inputs; i++)
+        p->input = c->inputs[i].position < p->input->position ? &c->inputs[i] : p->input;
     for (int i = 0; i < c->n_inputs; i++)
         c->offsets[i] =
             (size_t)(c->inputs[i].position - p->input->position) * block->position_bits / 8;

@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 enum {
-    N_CHUNKS = 64,           /* in a block; one is read and measured at a time */
+    N_CHUNKS = 64, /* in a block */
+    PART_BYTES = 256 << 10,
     DITHER_STARTS = 1 << 14, /* so many that few channels share one */
     LEAST_LEVEL = 4,         /* at which rounding adds 1% to the variance */
     USUAL_CLIP_SIGMAS = 6,
@@ -33,19 +34,37 @@ static size_t padded_chans(const rv_spectra *spectra)
     return (size_t)rv_ceil_div(spectra->facts.n_chans, 64) * 64;
 }
 
+/* A block is read in parts, each of whole chunks, that are measured while they are in cache. */
+static size_t part_count(const rv_spectra *spectra)
+{
+    size_t count = N_CHUNKS;
+    while (count > 1 && (size_t)rv_block_times(&spectra->facts) * rv_spectra_stride(spectra) <
+                            count * PART_BYTES)
+        count /= 2;
+    return count;
+}
+
+static size_t scratch_bytes_of(const rv_spectra *spectra)
+{
+    return (rv_spectra_scratch_bytes(spectra,
+                                     rv_block_times(&spectra->facts) / (int)part_count(spectra)) |
+            63) +
+           1;
+}
+
 double rv_cleaner_bytes(const rv_spectra *spectra, int n_threads)
 {
     int times = rv_block_times(&spectra->facts);
     return (double)times * (double)(rv_spectra_stride(spectra) + 32) +
            (double)padded_chans(spectra) * (8 * N_CHUNKS + 128) +
-           n_threads * (double)rv_spectra_scratch_bytes(spectra, times / N_CHUNKS);
+           n_threads * (double)scratch_bytes_of(spectra);
 }
 
 rv_status rv_cleaner_init(rv_cleaner *c, const rv_spectra *spectra, const rv_rfi_options *options,
                           int n_summed, rv_crew *crew, rv_error *err)
 {
     size_t times = (size_t)rv_block_times(&spectra->facts), n_chans = padded_chans(spectra);
-    size_t scratch_bytes = (rv_spectra_scratch_bytes(spectra, (int)times / N_CHUNKS) | 63) + 1;
+    size_t scratch_bytes = scratch_bytes_of(spectra);
     *c = (rv_cleaner){spectra,
                       options,
                       crew,
@@ -88,26 +107,32 @@ static rv_raw_spectra raw_spectra(const rv_cleaner *c, size_t first, int n_times
                             c->gains};
 }
 
-static rv_status measure_chunk(void *context, int worker, size_t chunk, rv_error *err)
+static void measure_chunk(const rv_cleaner *c, size_t chunk)
 {
-    (void)worker, (void)err;
-    const rv_cleaner *c = context;
     size_t n = (size_t)c->block_times / N_CHUNKS, n_chans = padded_chans(c->spectra);
     float *sums = c->chunk_sums + 2 * chunk * n_chans;
     c->crew->kernels->pulsar->measure(&(rv_measure_job){raw_spectra(c, chunk * n, (int)n), sums,
                                                         sums + n_chans, c->totals + chunk * n});
+}
+
+static rv_status measure_part(void *context, int worker, size_t part, rv_error *err)
+{
+    (void)worker, (void)err;
+    const rv_cleaner *c = context;
+    for (size_t each = N_CHUNKS / part_count(c->spectra), i = 0; i < each; i++)
+        measure_chunk(c, part * each + i);
     return RV_OK;
 }
 
-static rv_status read_chunk(void *context, int worker, size_t chunk, rv_error *err)
+static rv_status read_part(void *context, int worker, size_t part, rv_error *err)
 {
     const rv_cleaner *c = context;
-    int64_t n = c->block_times / N_CHUNKS, within = (int64_t)chunk * n;
+    int64_t n = c->block_times / (int64_t)part_count(c->spectra), within = (int64_t)part * n;
     int64_t first = c->block * c->block_times + within;
     RV_TRY(rv_spectra_read(c->spectra, (rv_span){first, first + n},
                            c->raw + (size_t)within * rv_spectra_stride(c->spectra),
                            c->keeps + within, c->scratch + (size_t)worker * c->scratch_bytes, err));
-    return measure_chunk(context, worker, chunk, err);
+    return measure_part(context, worker, part, err);
 }
 
 /* Redness is the variance of the chunks' means, over that of white noise. Gives their number. */
@@ -146,7 +171,7 @@ static int sum_chunks(rv_cleaner *c)
 
 static rv_status measure(rv_cleaner *c, rv_chore *chore, int *n_chunks, rv_error *err)
 {
-    RV_TRY(rv_crew_share(c->crew, N_CHUNKS, chore, c, err));
+    RV_TRY(rv_crew_share(c->crew, part_count(c->spectra), chore, c, err));
     *n_chunks = sum_chunks(c);
     return RV_OK;
 }
@@ -230,7 +255,7 @@ static void remember(rv_cleaner *c)
 static rv_status find_common(rv_cleaner *c, rv_error *err)
 {
     int n_used = 0;
-    RV_TRY(rv_crew_share(c->crew, N_CHUNKS, measure_chunk, c, err));
+    RV_TRY(rv_crew_share(c->crew, part_count(c->spectra), measure_part, c, err));
     for (int i = 0; i < c->spectra->facts.n_chans; i++)
         n_used += c->gains[i] > 0;
     for (int t = 0; t < c->block_times; t++)
@@ -255,19 +280,19 @@ rv_status rv_cleaner_load(rv_cleaner *c, int64_t block, rv_error *err)
     c->block = block;
     if (block == 0 || c->level < RV_SUM_SIGMA) /* a lone channel is rounded finely enough */
         shake_dither(c);
-    RV_TRY(measure(c, read_chunk, &n_chunks, err));
+    RV_TRY(measure(c, read_part, &n_chunks, err));
     c->n_lost +=
         (double)rv_clamp(c->spectra->facts.n_samples - block * c->block_times, 0, c->block_times) -
         c->n_kept;
     if (c->n_kept == 0)
         return RV_OK;
     for (int i = 0; i < 3 && adopt(c); i++)
-        RV_TRY(measure(c, measure_chunk, &n_chunks, err));
+        RV_TRY(measure(c, measure_part, &n_chunks, err));
     rv_mask_outliers(c, n_chunks);
     if (set_gains(c))
-        RV_TRY(measure(c, measure_chunk, &n_chunks, err));
+        RV_TRY(measure(c, measure_part, &n_chunks, err));
     if (clip(c))
-        RV_TRY(measure(c, measure_chunk, &n_chunks, err));
+        RV_TRY(measure(c, measure_part, &n_chunks, err));
     remember(c);
     set_gains(c);
     return c->options->subtracts_zero_dm ? find_common(c, err) : RV_OK;

@@ -5,18 +5,13 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { CELL_BINS = RV_HARMONIC_CELL / 2, DRIFT_CELLS = 4, LONG_CELLS = 256, ZAPPED_HARMONICS = 16 };
 
-/* The least multiple of 16 that FFTW takes quickly. */
 static int64_t transform_length(const rv_search_plan *plan, int stage)
 {
-    int64_t n = plan->spectra.facts.n_samples >> stage, best = INT64_MAX;
-    for (int64_t fives = 16; fives < 32 * n; fives *= 5)
-        for (int64_t threes = fives; threes < 32 * n && threes <= 9 * fives; threes *= 3)
-            for (int64_t length = threes; length < best; length *= 2)
-                best = length >= n ? length : best;
-    return best;
+    return rv_transform_length(plan->spectra.facts.n_samples >> stage);
 }
 
 static int segment_cells(const rv_search_plan *plan)
@@ -67,9 +62,11 @@ double rv_spectrum_searcher_bytes(const rv_search_plan *plan, int stage, int n_s
         reach = rv_template_reach(n_templates - 1);
     double length = (double)(cell_count(plan, transform_length(plan, stage)) * RV_HARMONIC_CELL +
                              4 * (int64_t)reach + 1024);
-    return (2.1 * n_slots + 1.5) * length * sizeof(float) +
-           32.0 * n_templates * reach + /* FFTW has tables */
-           n_threads * (double)(plane_bytes(plan) + peak_bytes(plan) + 256 * (size_t)reach);
+    rv_long_transform transform = rv_long_transform_of(transform_length(plan, stage));
+    return 2.1 * n_slots * (length + transform.n_columns) * sizeof(float) +
+           32.0 * n_templates * reach +
+           n_threads * (double)(plane_bytes(plan) + peak_bytes(plan) + 256 * (size_t)reach +
+                                transform.scratch_bytes);
 }
 
 static int64_t part_floats(const rv_spectrum_searcher *s)
@@ -93,6 +90,7 @@ rv_status rv_spectrum_searcher_init(rv_spectrum_searcher *s, rv_search_plan *pla
         (templates->reach + RV_TONE_MARGIN + 15) & ~15,
         (double)length * rv_stage_sample_s(plan, stage),
         segment_cells(plan),
+        rv_long_transform_of(length),
         .slots = calloc((size_t)n_slots, sizeof *s->slots),
         .taps = rv_mirror_of(runner, templates->taps, n_taps * sizeof(float)),
         .reaches =
@@ -101,19 +99,19 @@ rv_status rv_spectrum_searcher_init(rv_spectrum_searcher *s, rv_search_plan *pla
         rv_spectrum_slot *slot = &s->slots[s->n_slots];
         slot->samples =
             rv_mirror_new(runner, (size_t)(s->n_cells * RV_HARMONIC_CELL + RV_RUN) * sizeof(float));
-        slot->parts = rv_mirror_new(runner, 2 * (size_t)part_floats(s) * sizeof(float));
+        slot->parts = rv_mirror_new(runner, 2 * (size_t)(part_floats(s) + s->transform.n_columns) *
+                                                sizeof(float));
         slot->bests = calloc((size_t)(s->n_cells * plan->n_stages), sizeof *slot->bests);
         runner->lacks_memory |= !slot->bests;
     }
     RV_TRY(rv_crew_mirrors(&plan->crew, &s->planes, plane_bytes(plan), err));
     RV_TRY(rv_crew_mirrors(&plan->crew, &s->peaks, peak_bytes(plan), err));
-    RV_TRY(rv_crew_mirrors(&plan->crew, &s->scratch, 64 * (size_t)templates->reach * sizeof(float),
-                           err));
-    /* A measured plan would take longer than the search, and differ from run to run. */
-    if (s->slots)
-        s->transform = fftwf_plan_dft_r2c_1d((int)length, s->slots->samples.host,
-                                             s->slots->samples.host, FFTW_ESTIMATE);
-    return s->transform ? RV_OK : rv_out_of_memory(err);
+    RV_TRY(rv_crew_mirrors(
+        &plan->crew, &s->scratch,
+        RV_MAX(64 * (size_t)templates->reach * sizeof(float), s->transform.scratch_bytes), err));
+    return s->slots && rv_long_transform_plan(&s->transform, s->scratch->host)
+               ? RV_OK
+               : rv_out_of_memory(err);
 }
 
 void rv_spectrum_searcher_free(rv_spectrum_searcher *s)
@@ -124,8 +122,7 @@ void rv_spectrum_searcher_free(rv_spectrum_searcher *s)
         rv_mirror_free(crew->runners, &slot->parts);
         free(slot->bests);
     }
-    if (s->transform)
-        fftwf_destroy_plan(s->transform);
+    rv_long_transform_free(&s->transform);
     rv_mirror_free(crew->runners, &s->taps);
     rv_mirror_free(crew->runners, &s->reaches);
     rv_crew_free_mirrors(crew, s->planes);
@@ -146,28 +143,63 @@ static void zap(const rv_spectrum_searcher *s, float *re, float *im)
     }
 }
 
-static void make_spectrum(const rv_spectrum_searcher *s, const rv_spectrum_slot *slot,
-                          const int16_t *series, int64_t count)
-{
-    float *x = slot->samples.host, *re = (float *)slot->parts.host + s->margin,
-          *im = re + part_floats(s);
-    int64_t sum = 0;
-    for (int64_t t = 0; t < count; t++) {
-        x[t] = series[t];
-        sum += series[t];
-    }
-    for (int64_t t = count; t < s->length; t++)
-        x[t] = (float)((double)sum / (double)count);
-    fftwf_execute_dft_r2c(s->transform, x, (fftwf_complex *)x);
-    x[0] = x[2];
-    rv_whiten(x, s->length / 2, re, im);
-    zap(s, re, im);
-}
-
 typedef struct {
     const rv_spectrum_searcher *searcher;
     const rv_spectrum_slot *slot;
+    int worker;
+    rv_transform_work transform;
 } series_work;
+
+static rv_status each_part(series_work *w, size_t count, rv_chore *chore, rv_error *err)
+{
+    if (w->worker == RV_ALL_WORKERS)
+        return rv_crew_share(&w->searcher->plan->crew, count, chore, w, err);
+    for (size_t i = 0; i < count; i++)
+        RV_TRY(chore(w, w->worker, i, err));
+    return RV_OK;
+}
+
+static rv_status transform_columns(void *context, int worker, size_t part, rv_error *err)
+{
+    (void)err;
+    const series_work *w = context;
+    rv_transform_columns(&w->searcher->transform, &w->transform, part,
+                         w->searcher->scratch[worker].host);
+    return RV_OK;
+}
+
+static rv_status transform_rows(void *context, int worker, size_t part, rv_error *err)
+{
+    (void)err;
+    const series_work *w = context;
+    rv_transform_rows(&w->searcher->transform, &w->transform, part,
+                      w->searcher->scratch[worker].host);
+    return RV_OK;
+}
+
+static rv_status make_spectrum(series_work *w, const int16_t *series, int64_t count, rv_error *err)
+{
+    const rv_spectrum_searcher *s = w->searcher;
+    float *bins = w->slot->samples.host, *parts = w->slot->parts.host;
+    int64_t sum = 0, n_bins = s->length / 2;
+    for (int64_t t = 0; t < count; t++)
+        sum += series[t];
+    w->transform =
+        (rv_transform_work){series, count, (float)((double)sum / (double)count), parts, bins};
+    RV_TRY(each_part(w, rv_column_parts(&s->transform), transform_columns, err));
+    RV_TRY(each_part(w, rv_row_parts(&s->transform), transform_rows, err));
+
+    float *re = parts + s->margin, *im = re + part_floats(s);
+    size_t gap = (size_t)(part_floats(s) - n_bins) * sizeof(float),
+           margin = (size_t)s->margin * sizeof(float);
+    memset(parts, 0, margin);
+    memset(re + n_bins, 0, gap);
+    memset(im + n_bins, 0, gap - margin);
+    bins[0] = bins[2];
+    rv_whiten(bins, n_bins, re, im);
+    zap(s, re, im);
+    return RV_OK;
+}
 
 static void match(const series_work *w, int worker, int64_t first_bin, plane_shape shape,
                   float *powers)
@@ -235,25 +267,16 @@ static rv_status search_segment(void *context, int worker, size_t segment, rv_er
     return RV_OK;
 }
 
-static rv_status each_segment(series_work *w, int worker, rv_chore *chore, rv_error *err)
-{
-    size_t count = (size_t)(w->searcher->n_cells / w->searcher->segment_cells);
-    if (worker == RV_ALL_WORKERS)
-        return rv_crew_share(&w->searcher->plan->crew, count, chore, w, err);
-    for (size_t i = 0; i < count; i++)
-        RV_TRY(chore(w, worker, i, err));
-    return RV_OK;
-}
-
 rv_status rv_search_spectrum(rv_spectrum_searcher *s, int worker, int trial, const int16_t *series,
                              rv_error *err)
 {
-    series_work w = {s, &s->slots[RV_MAX(worker, 0)]};
-    make_spectrum(s, w.slot, series, rv_trial_samples(s->plan, &s->plan->trials[trial]));
+    series_work w = {s, &s->slots[RV_MAX(worker, 0)], .worker = worker};
+    size_t n_segments = (size_t)(s->n_cells / s->segment_cells);
+    RV_TRY(make_spectrum(&w, series, rv_trial_samples(s->plan, &s->plan->trials[trial]), err));
     rv_push(&s->plan->crew.runners[RV_MAX(worker, 0)], &w.slot->parts, 0, w.slot->parts.bytes);
     if (s->templates->n_templates == 1)
-        RV_TRY(each_segment(&w, worker, fill_row, err));
-    RV_TRY(each_segment(&w, worker, search_segment, err));
+        RV_TRY(each_part(&w, n_segments, fill_row, err));
+    RV_TRY(each_part(&w, n_segments, search_segment, err));
     const float *re = (float *)w.slot->parts.host + s->margin;
     const rv_searched_series searched = {
         trial, re, re + part_floats(s), s->length / 2, s->duration_s, w.slot->bests, s->n_cells};

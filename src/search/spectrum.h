@@ -6,15 +6,15 @@
 #define RV_SEARCH_SPECTRUM_H
 
 #include "search/tones.h"
-
-#include <fftw3.h>
+#include "search/transform.h"
 
 enum { RV_ALL_WORKERS = -1 };
 
 /* What one series needs. */
 typedef struct {
-    rv_mirror samples; /* then their transform, and then the row without drifts */
-    rv_mirror parts;   /* of the whitened spectrum, with margins */
+    rv_mirror samples; /* their transform, and then the row without drifts */
+    rv_mirror
+        parts; /* of the whitened spectrum, with margins; before that, the half-made transform */
     rv_cell_best *bests;
 } rv_spectrum_slot;
 
@@ -25,7 +25,7 @@ typedef struct {
     int64_t length, n_cells, margin;
     double duration_s;
     int segment_cells;
-    fftwf_plan transform;
+    rv_long_transform transform;
     rv_spectrum_slot *slots;
     int n_slots;
     rv_mirror taps, reaches;

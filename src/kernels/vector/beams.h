@@ -12,10 +12,11 @@ typedef struct {
     const rv_beam_job *job;
     size_t span; /* of a time's inputs, in whole vectors; 0 if they are too far apart to turn */
 
-    words *turned;    /* [word of the span], or else [input][re, im] */
-    voltages *panel;  /* [antenna] */
-    uint8_t *tail;    /* the last times, if they are fewer than the lanes */
-    uint32_t *starts; /* [input]: its first bit in the span */
+    words *turned;   /* [word of the span], or else [input][re, im] */
+    voltages *panel; /* [antenna] */
+    uint8_t *tail;   /* the last times, if they are fewer than the lanes */
+    uint32_t *
+        starts; /* [input]: the byte of the scratch from which its sample is the top of each word */
 } beam_work;
 
 static beam_work lay_out_beams(const rv_beam_job *job)
@@ -27,12 +28,13 @@ static beam_work lay_out_beams(const rv_beam_job *job)
         are_whole &= (job->offsets[i] & (size - 1)) == 0;
     }
     beam_work w = {job, are_whole && span <= 16 * n + VECTOR_BYTES ? span : 0,
-                   .turned = job->scratch};
+                   .turned = (words *)job->scratch + 1};
     w.panel = (voltages *)(w.turned + 4 * n + LANES);
     w.tail = (uint8_t *)(w.panel + n);
     w.starts = (uint32_t *)(void *)(w.tail + LANES * (16 * n + VECTOR_BYTES));
     for (size_t i = 0; i < 2 * n; i++)
-        w.starts[i] = (uint32_t)(8 * job->offsets[i]);
+        w.starts[i] = (uint32_t)(job->offsets[i] / 4 * VECTOR_BYTES + job->offsets[i] % 4 + size +
+                                 VECTOR_BYTES - 4);
     return w;
 }
 
@@ -54,7 +56,7 @@ static void turn_times(const beam_work *w, size_t at, int n_times, size_t ahead)
         RV_UNROLL
         for (size_t i = 0; i < LANES; i++) {
             w->turned[done / 4 + i] = v[i] ^ flip;
-            if (done % 64 == 0)
+            if (done % 64 == 0 && ahead)
                 __builtin_prefetch(rows + done + i * stride + ahead, 0, 2);
         }
     }
@@ -91,10 +93,9 @@ RV_INLINE voltages unpack_antenna(const beam_work *w, size_t antenna, int bits)
     floats parts[4];
     RV_UNROLL
     for (size_t pol = 0; pol < 2; pol++) {
-        uint32_t start = w->starts[2 * antenna + pol];
-        naturals top = (naturals)w->turned[start / 32] << (32 - 2 * (unsigned)bits - start % 32);
-        parts[2 * pol] = signed_field((words)top, 32 - 2 * bits, bits);
-        parts[2 * pol + 1] = signed_field((words)top, 32 - bits, bits);
+        words top = WORDS((const uint8_t *)w->job->scratch + w->starts[2 * antenna + pol]);
+        parts[2 * pol] = signed_field(top, 32 - 2 * bits, bits);
+        parts[2 * pol + 1] = signed_field(top, 32 - bits, bits);
     }
     return (voltages){parts[0], parts[1], parts[2], parts[3]};
 }
