@@ -162,7 +162,7 @@ static void set_pulse_value(rv_point_source *source, const char *option, char *i
     case POWER: source->power = cli_real(option, value, 0, 1e6); break;
     case TIME: p->time_s = cli_positive(option, value, RV_SECONDS); break;
     case PERIOD: p->period_s = cli_period(option, value); break;
-    default: p->accel_m_s2 = cli_real(option, value, -1e3, 1e3);
+    default: p->accel_m_s2 = cli_real(option, value, -1e5, 1e5);
     }
 }
 

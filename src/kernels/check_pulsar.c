@@ -168,9 +168,12 @@ static void try_cleaning(trial *t)
     in.keeps = keeps;
     in.gains = gains;
     in.means = some_floats(t, 100, 150)->host;
-    cpu->measure(&(rv_measure_job){in, out, out + 256, out + 512});
-    for (int c = 0; c < 2 * in.n_chans; c++)
-        keep(t, c % 2 ? out[c / 2] / 100 : out[256 + c / 2] / 10000);
+    cpu->measure(&(rv_measure_job){in, out, out + 256, out + 768, out + 512});
+    for (int c = 0; c < in.n_chans; c++) {
+        keep(t, out[c] / 100);
+        keep(t, out[256 + c] / 10000);
+        keep(t, out[768 + c] / 10000);
+    }
     for (int i = 0; i < in.n_times; i++)
         keep(t, out[512 + i] / 100);
 

@@ -74,10 +74,11 @@ typedef struct {
     const float *means, *gains; /* [channel], readable to a multiple of 64 */
 } rv_raw_spectra;
 
-/* Sums of x - mean and of its square, by channel; and of (x - mean) * gain, by time. */
+/* Sums of x - mean and of its square, by channel; and of (x - mean) * gain, by time. `pairs` has
+ * the sums of ab + cd over each whole four of the kept spectra, if there are several channels. */
 typedef struct {
     rv_raw_spectra in;
-    float *sums, *squares; /* with room for a multiple of 64 */
+    float *sums, *squares, *pairs; /* with room for a multiple of 64 */
     float *totals;
 } rv_measure_job;
 

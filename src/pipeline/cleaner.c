@@ -56,7 +56,7 @@ double rv_cleaner_bytes(const rv_spectra *spectra, int n_threads)
 {
     int times = rv_block_times(&spectra->facts);
     return (double)times * (double)(rv_spectra_stride(spectra) + 32) +
-           (double)padded_chans(spectra) * (8 * N_CHUNKS + 128) +
+           (double)padded_chans(spectra) * (12 * N_CHUNKS + 128) +
            n_threads * (double)scratch_bytes_of(spectra);
 }
 
@@ -77,9 +77,9 @@ rv_status rv_cleaner_init(rv_cleaner *c, const rv_spectra *spectra, const rv_rfi
                       .totals = rv_buffer_zeroed(times * sizeof(float)),
                       .common = rv_buffer_zeroed(times * sizeof(float)),
                       .chans = calloc(n_chans, sizeof *c->chans),
-                      .chunk_sums = rv_buffer_zeroed(n_chans * 2 * N_CHUNKS * sizeof(float)),
+                      .chunk_sums = rv_buffer_zeroed(n_chans * 3 * N_CHUNKS * sizeof(float)),
                       .dither = calloc(DITHER_STARTS + times, sizeof *c->dither),
-                      .values = calloc(RV_MAX(times, 3 * n_chans), sizeof *c->values),
+                      .values = calloc(RV_MAX(times, 4 * n_chans), sizeof *c->values),
                       .scratch = rv_buffer_new((size_t)crew->n_threads * scratch_bytes),
                       .scratch_bytes = scratch_bytes};
     if (!c->raw || !c->keeps || !c->means || !c->gains || !c->totals || !c->common || !c->chans ||
@@ -110,9 +110,10 @@ static rv_raw_spectra raw_spectra(const rv_cleaner *c, size_t first, int n_times
 static void measure_chunk(const rv_cleaner *c, size_t chunk)
 {
     size_t n = (size_t)c->block_times / N_CHUNKS, n_chans = padded_chans(c->spectra);
-    float *sums = c->chunk_sums + 2 * chunk * n_chans;
+    float *sums = c->chunk_sums + 3 * chunk * n_chans;
     c->crew->kernels->pulsar->measure(&(rv_measure_job){raw_spectra(c, chunk * n, (int)n), sums,
-                                                        sums + n_chans, c->totals + chunk * n});
+                                                        sums + n_chans, sums + 2 * n_chans,
+                                                        c->totals + chunk * n});
 }
 
 static rv_status measure_part(void *context, int worker, size_t part, rv_error *err)
@@ -135,16 +136,16 @@ static rv_status read_part(void *context, int worker, size_t part, rv_error *err
     return measure_part(context, worker, part, err);
 }
 
-/* Redness is the variance of the chunks' means, over that of white noise. Gives their number. */
+/* Gives how many have any spectra. */
 static int sum_chunks(rv_cleaner *c)
 {
     const size_t n = (size_t)c->block_times / N_CHUNKS, n_chans = (size_t)c->spectra->facts.n_chans;
     double *restrict sums = c->values, *restrict squares = sums + n_chans,
-                     *restrict slow = squares + n_chans;
-    int n_chunks = c->n_kept = 0;
-    memset(c->values, 0, 3 * n_chans * sizeof *c->values);
+                     *restrict slow = squares + n_chans, *restrict pairs = slow + n_chans;
+    int n_chunks = c->n_kept = 0, n_pairs = 0;
+    memset(c->values, 0, 4 * n_chans * sizeof *c->values);
     for (size_t chunk = 0, stride = padded_chans(c->spectra); chunk < N_CHUNKS; chunk++) {
-        const float *own = c->chunk_sums + 2 * chunk * stride;
+        const float *own = c->chunk_sums + 3 * chunk * stride;
         int count = 0;
         for (size_t t = chunk * n; t < (chunk + 1) * n; t++)
             count += c->keeps[t] > 0;
@@ -153,8 +154,10 @@ static int sum_chunks(rv_cleaner *c)
             sums[i] += own[i];
             squares[i] += own[stride + i];
             slow[i] += (double)own[i] * own[i] * share;
+            pairs[i] += own[2 * stride + i];
         }
         c->n_kept += count;
+        n_pairs += count / 4 * 2;
         n_chunks += count > 0;
     }
     for (size_t i = 0; i < n_chans; i++) {
@@ -165,6 +168,8 @@ static int sum_chunks(rv_cleaner *c)
         chan->redness = n_chunks > 1 && variance > 0
                             ? (slow[i] - offset * sums[i]) / (n_chunks - 1) / variance
                             : 1;
+        chan->likeness =
+            n_pairs > 0 && variance > 0 ? (pairs[i] / n_pairs - offset * offset) / variance : 0;
     }
     return n_chunks;
 }

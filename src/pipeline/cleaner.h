@@ -24,7 +24,9 @@ typedef struct {
     double variance, weight; /* the second counts samples, and is 0 for one with no past */
     int n_masked;            /* blocks in a row */
     bool is_listed, is_masked;
-    double offset, block_variance, redness;
+    double offset, block_variance;
+    double redness;  /* the variance of the means of 64 parts, over that of white noise */
+    double likeness; /* the correlation of neighbouring samples, which shows faster tones */
 } rv_chan_state;
 
 typedef struct {

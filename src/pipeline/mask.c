@@ -49,14 +49,15 @@ rv_status rv_mask_listed(rv_cleaner *c, rv_error *err)
                               : RV_OK;
 }
 
-typedef enum { MEAN, VARIANCE, REDNESS, N_STATISTICS } statistic;
+typedef enum { MEAN, VARIANCE, REDNESS, LIKENESS, N_STATISTICS } statistic;
 
 /* Each has unit variance in white noise. */
 static double score(const rv_chan_state *chan, statistic which, int n_kept, int n_chunks)
 {
     return which == MEAN       ? chan->offset * sqrt(n_kept / chan->variance)
            : which == VARIANCE ? (chan->block_variance / chan->variance - 1) * sqrt(n_kept / 2.0)
-                               : (chan->redness - 1) * sqrt(n_chunks / 2.0);
+           : which == REDNESS  ? (chan->redness - 1) * sqrt(n_chunks / 2.0)
+                               : chan->likeness * sqrt(n_kept / 2.0);
 }
 
 /* What all channels do together is no outlier, so a broad-band pulse is not masked. */

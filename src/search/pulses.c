@@ -251,13 +251,16 @@ void rv_find_pulses(rv_pulse_finder *f, int worker, const rv_series_block *block
  * wider they are. The shares are fitted to searches of white noise. */
 double rv_pulses_by_chance(const rv_search_plan *plan, double snr)
 {
-    static const double first_level[] = {0, 1, 1.9, 2.65, 3.3, 3.85, 4.3, 4.7};
+    static const struct {
+        double first_level[RV_BOXCAR_WIDEST + 1], others;
+    } shares[] = {{{0, 1, 1.75, 2.35, 2.85, 3.2, 3.5, 3.7}, 1.3}, /* at one DM */
+                  {{0, 1, 1.7, 2.2, 2.55, 2.75, 2.9, 3}, 0.2}};
+    const int row = plan->n_trials > 1;
     double n_tries = 0;
-    for (const rv_trial *trial = plan->trials; trial < plan->trials + plan->n_trials; trial++) {
-        double each = first_level[RV_MIN(widest_of(plan, trial->stage), RV_BOXCAR_WIDEST)];
-        double n_levels = level_count(plan, trial->stage);
-        each += 1.9 * (1 - pow(2, 1 - n_levels));
-        n_tries += (double)rv_trial_samples(plan, trial) * each * (plan->n_trials > 1 ? 0.7 : 1);
-    }
+    for (const rv_trial *trial = plan->trials; trial < plan->trials + plan->n_trials; trial++)
+        n_tries +=
+            (double)rv_trial_samples(plan, trial) *
+            (shares[row].first_level[RV_MIN(widest_of(plan, trial->stage), RV_BOXCAR_WIDEST)] +
+             shares[row].others * (1 - pow(2, 1 - level_count(plan, trial->stage))));
     return n_tries * exp(rv_log_gaussian_tail(snr));
 }

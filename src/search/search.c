@@ -74,7 +74,7 @@ static void note_limits(const rv_finds *finds, const rv_hits *hits, double asked
         rv_note(notes, RV_WARNING,
                 "there were too many hits, so the threshold for %s was raised to %.3g. Mask the "
                 "interference, or search less at once.",
-                kind, hits->least);
+                kind, (double)hits->least);
     if (finds->has_more)
         rv_note(notes, RV_WARNING,
                 "only the best %d %s are listed. Raise --max-candidates for more.", finds->count,

@@ -21,19 +21,18 @@ static double highest_hz(const rv_search_plan *plan)
     return plan->options->shortest_s > 0 ? 1 / plan->options->shortest_s : INFINITY;
 }
 
-/* Sums of neighbouring columns and drifts share their noise, the more so the more harmonics they
- * have. The shares are fitted to searches of white noise. */
+/* Sums of neighbouring columns and drifts share their noise, as do sums of more and fewer
+ * harmonics. The shares are fitted to searches of white noise. */
 static double try_count(const rv_search_plan *plan, const rv_templates *templates,
                         const rv_searched_series *s)
 {
-    static const double shares[RV_N_STAGES] = {0.95, 0.9, 0.85, 0.8, 0.75};
     double count = 1, least = (double)rv_least_column(plan, s->duration_s);
     for (int stage = 0; stage < plan->n_stages; stage++) {
         double most =
             fmin(2 * (double)s->n_bins, 2 * highest_hz(plan) * s->duration_s * (1 << stage));
-        count += shares[stage] * fmax(most - least * (1 << stage), 0);
+        count += (stage ? 0.5 : 0.95) * fmax(most - least * (1 << stage), 0);
     }
-    return count * (1 + 0.6 * 2 * (templates->n_templates - 1));
+    return count * (1 + 0.8 * 2 * (templates->n_templates - 1));
 }
 
 static double sigma_of(double power, int stage, double n_tries)

@@ -18,6 +18,7 @@ import mwax
 import pytest
 import schedules
 import solutions
+import spectra
 import xeng
 from harness import BUILD, run, tool
 
@@ -216,6 +217,25 @@ def plan_seeds(revis):
         yield bytes([i]) + Path("out.uvh5.plan").read_bytes()[:-4]
 
 
+def candidates_seeds(_):
+    yield from [b"0.1 10\n33ms 5 1e-9\n", b"# P (ms),DM,accel,epoch\r\n5,6,7,60000\r\n"]
+    yield b'{"epoch_mjd": 6e4, "periodic": [{"period_s": 1, "dm": 2, "accel_m_s2": 3}]}'
+    yield from [b"RA Dec\nCrab 05 34 32 +22 00 52\n1.5,-3\n", b"Tile weight\na 0.5\n7 2\n"]
+
+
+def spectra_seeds(revis):
+    for bits, n_chans in ((1, 8), (4, 2), (8, 5), (16, 3), (32, 1)):
+        yield Path(spectra.Spectra(40, n_chans).write(bits=bits)).read_bytes()
+    data = spectra.Spectra(1024, 1).add_pulse(0.2, 0, 0.002, 20).write(bits=32)
+    revis("search", data, "--presto=a")
+    yield Path("a_DM0.00.inf").read_bytes()
+    revis("fold", data, "--period=4ms", "--subints=2", "-o", "a.fits")
+    yield Path("a.fits").read_bytes()
+    revis("simulate", "vdif", "-o", "sky", "--duration=1ms")
+    revis("beam", "sky", "--raw", "--nchan=4", "-t100us", "-o", "a.sf")
+    yield Path("a.sf").read_bytes()
+
+
 # For these, each word of the seeds goes in a dictionary, and so do some awkward ones.
 WORDY = {"vex", "setup", "eop", "im"}
 AWKWARD = [b"nan", b"inf", b"1e308", b"-0", b"2147483648", b"$BITSTREAMS;", b"2016y366d23h59m60s"]
@@ -242,6 +262,8 @@ TARGETS = {
     "merge": (merge_seeds, 300),
     "idi": (idi_seeds, 1_000),
     "plan": (plan_seeds, 500),
+    "candidates": (candidates_seeds, 3_000),
+    "spectra": (spectra_seeds, 2_000),
 }
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import BUILD, run, tool
 
-CHECKS_PER_SET = 9
+CHECKS_PER_SET = 14
 
 
 def passed_sets(text):
@@ -47,5 +47,5 @@ def test_one_binary_runs_on_an_old_processor(fast_revis):
 def test_bench_times_each_case(fast_revis):
     text = fast_revis("selftest", "--bench", "--kernel", "c").stdout
     rates = [float(rate) for rate in re.findall(r"([\d.]+) G/s", text)]
-    assert len(rates) == CHECKS_PER_SET - 3
+    assert len(rates) == 6
     assert min(rates) > 0

@@ -190,13 +190,8 @@ def test_a_station_without_fringes_is_not_solved_for(revis):
 
 
 def plotting():
-    """Fontconfig never frees its cache."""
-    Path("leaks").write_text("leak:libfontconfig\nleak:libcairo\n")
     Path("drafts").mkdir()
-    return ENVIRONMENT | {
-        "LSAN_OPTIONS": "suppressions=leaks:print_suppressions=0",
-        "TMPDIR": "drafts",
-    }
+    return ENVIRONMENT | {"TMPDIR": "drafts"}
 
 
 def test_plots(revis):

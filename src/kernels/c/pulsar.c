@@ -208,13 +208,19 @@ static void measure(const rv_measure_job *job)
     const rv_raw_spectra *in = &job->in;
     memset(job->sums, 0, (size_t)in->n_chans * sizeof *job->sums);
     memset(job->squares, 0, (size_t)in->n_chans * sizeof *job->squares);
-    for (int t = 0; t < in->n_times; t++) {
+    memset(job->pairs, 0, (size_t)in->n_chans * sizeof *job->pairs);
+    for (int t = 0, kept[4], n_kept = 0; t < in->n_times; t++) {
         job->totals[t] = 0;
-        for (int c = 0; in->keeps[t] > 0 && c < in->n_chans; c++) {
+        if (in->keeps[t] <= 0)
+            continue;
+        kept[n_kept++ % 4] = t;
+        for (int c = 0; c < in->n_chans; c++) {
             float x = offset_value(in, t, c);
             job->sums[c] += x;
             job->squares[c] += x * x;
             job->totals[t] += x * in->gains[c];
+            for (int i = 0; i < 4 && n_kept % 4 == 0 && in->n_chans > 1; i += 2)
+                job->pairs[c] += offset_value(in, kept[i], c) * offset_value(in, kept[i + 1], c);
         }
     }
 }

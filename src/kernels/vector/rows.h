@@ -16,6 +16,7 @@ RV_INLINE void measure_four(const rv_measure_job *job, const int times[4], int n
     for (int c = 0; c < in.n_chans; c += LANES) {
         floats mean = FLOATS(in.means + c), gain = FLOATS(in.gains + c);
         floats sum = FLOATS(job->sums + c), squares = FLOATS(job->squares + c);
+        floats pairs = FLOATS(job->pairs + c), before = {0};
         words is_chan = lane_numbers < in.n_chans - c;
         RV_UNROLL
         for (int i = 0; i < n_kept; i++) {
@@ -23,10 +24,13 @@ RV_INLINE void measure_four(const rv_measure_job *job, const int times[4], int n
             floats x = spectrum_part(in.data, at, is_float) - mean;
             sum += x;
             squares = fused(x, x, squares);
+            pairs = i % 2 ? fused(x, before, pairs) : pairs;
+            before = x;
             totals[i] = fused(x, where(is_chan, gain), totals[i]);
         }
         FLOATS(job->sums + c) = sum;
         FLOATS(job->squares + c) = squares;
+        FLOATS(job->pairs + c) = pairs;
     }
     for (int i = 0; i < n_kept; i++)
         job->totals[times[i]] = total(totals[i]);
@@ -37,6 +41,7 @@ RV_INLINE void measure_spectra(const rv_measure_job *job, bool is_float)
     int times[4], n_kept = 0;
     memset(job->sums, 0, (size_t)job->in.n_chans * sizeof *job->sums);
     memset(job->squares, 0, (size_t)job->in.n_chans * sizeof *job->squares);
+    memset(job->pairs, 0, (size_t)job->in.n_chans * sizeof *job->pairs);
     for (int t = 0; t < job->in.n_times; t++) {
         job->totals[t] = 0;
         times[n_kept] = t;
@@ -64,6 +69,7 @@ static void measure_series(const rv_measure_job *job)
     }
     *job->sums = total(sum);
     *job->squares = total(squares);
+    *job->pairs = 0;
 }
 
 static void measure(const rv_measure_job *job)
