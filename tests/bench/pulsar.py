@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from timing import BUILD, CORES, FLOORS, REVIS, best_s, print_seconds, row, run
+from timing import BUILD, CORES, REVIS, best_s, floor_s, print_seconds, row, run
 
 N_CANDIDATES, N_DMS, SAMPLE_S = 128, 4096, 64e-6
 DM_STEP = SAMPLE_S * 2.41e-4 / (1230**-2 - 1550**-2)
@@ -25,8 +25,12 @@ def direct_s(*arguments):
     return float(run(BUILD / "direct", *arguments).text)
 
 
+def read_s(path):
+    return floor_s("read", path, path.stat().st_size)
+
+
 def warmed(path, *job, cores=CORES[:1]):
-    run(FLOORS, "read", path)
+    read_s(path)
     return run(REVIS, *job, "--device=cpu", "-q", cores=cores)
 
 
@@ -36,7 +40,7 @@ def beams(scratch):
     (scratch / "32").write_text("".join(f"{33 + i / 10} -23\n" for i in range(32)))
     job = ["beam", scratch / "sky", "-o", scratch / "b.fil", "--overwrite"]
     return {
-        "read the .dat": lambda: float(run(FLOORS, "read", dat).text),
+        "read the .dat": lambda: read_s(dat),
         "one beam": lambda: warmed(dat, *job, "--pointing=33,-23").cpu_s,
         "32 beams": lambda: warmed(dat, *job, f"--pointings={scratch / '32'}").cpu_s,
     }
