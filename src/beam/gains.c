@@ -126,7 +126,7 @@ rv_status rv_beam_gains_make(rv_beam_plan *plan, const char *weights_path, rv_er
     if (n_used == 0)
         return rv_fail(err, RV_USAGE,
                        "%s: every selected antenna or channel is flagged, or has no weight or "
-                       "solution. Select others, or give --no-flag-tiles.",
+                       "solution. Select others, or give --no-flag-tiles or --no-flag-centre.",
                        plan->source->name);
     share_noise(plan);
     return RV_OK;

@@ -62,17 +62,17 @@ static void draw_profiles(const rv_optimiser *o, float *pixels, double *points)
         for (int i = 0; i < p->n_subints; i++)
             points[n + k] += pixels[i * n + k] / o->sigma;
     }
-    draw_line((rv_plot_panel){0.08, 0.36, 0.66, 0.86, PHASE, .y.label = "Sigma in a bin"}, n,
+    draw_line((rv_plot_panel){0.08, 0.33, 0.66, 0.86, PHASE, .y.label = "Sigma in a bin"}, n,
               points, points + n);
     draw_map(
         (rv_plot_panel){
-            0.08, 0.36, 0.08, 0.57, PHASE, {0, rv_spectra_duration_s(&p->facts), "Time (s)"}},
+            0.08, 0.33, 0.08, 0.57, PHASE, {0, rv_spectra_duration_s(&p->facts), "Time (s)"}},
         pixels, n, p->n_subints);
     if (last == 0)
         return;
     double half_mhz = (p->freqs_hz[0] - p->freqs_hz[last]) / last / 2e6;
-    draw_map((rv_plot_panel){0.44,
-                             0.68,
+    draw_map((rv_plot_panel){0.43,
+                             0.66,
                              0.08,
                              0.86,
                              PHASE,
@@ -89,9 +89,11 @@ static void draw_curve(rv_optimiser *o, rv_parameter which, double bottom)
     double x[N_POINTS], y[N_POINTS], reach = fmax(8.0 * o->width, o->profiles->n_bins / 8.0);
     if (o->units[which] == 0)
         return;
+    double below =
+        which == RV_DISPERSION ? fmin(reach, fmax(o->pulsar.dm, 0) / o->units[which]) : reach;
     for (int i = 0; i < N_POINTS; i++) {
         rv_offsets at = o->best;
-        at.bins[which] += reach * (2.0 * i / (N_POINTS - 1) - 1);
+        at.bins[which] += (reach + below) * i / (N_POINTS - 1) - below;
         rv_pulsar p = rv_offset_pulsar(o, at);
         x[i] = which == RV_SPIN      ? p.period_s - o->pulsar.period_s
                : which == RV_SLOWING ? p.pdot - o->pulsar.pdot

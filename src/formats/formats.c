@@ -6,6 +6,7 @@
 #include "formats/eda2/eda2.h"
 #include "formats/idi/idi.h"
 #include "formats/mwa/mwa.h"
+#include "formats/pulsar/reader.h"
 #include "formats/pulsar/sink.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
@@ -47,6 +48,11 @@ static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_e
     close(fd);
     if (file->size == 0 && inputs->n_files == 1)
         return rv_fail(err, RV_INPUT, "%s: the file is empty. Fetch it again.", file->path);
+    if (rv_holds_spectra(file->path))
+        return rv_fail(err, RV_INPUT,
+                       "%s: it holds spectra, not voltages. 'revis search --dry-run' describes "
+                       "them, and 'revis fold' refines folded ones.",
+                       file->path);
     return rv_fail(err, RV_INPUT,
                    "%s: not a recording that revis recognises%s. MWA files need their archive "
                    "names (OBSID_GPS_chNNN.dat); otherwise give --input-format (%s).",

@@ -58,6 +58,8 @@ static void describe_job(json_t *facts, const json_t *record)
         json_t *value = json_object_get(settings, keys[i][1]);
         json_object_set(facts, keys[i][0], value ? value : json_null());
     }
+    if (json_object_get(record, "candidate"))
+        json_object_set_new(facts, "format", json_string("folded psrfits"));
     rv_piece_place place;
     if (rv_piece_read_place(&place, record, "", &(rv_error){""}) == RV_OK)
         json_object_set_new(facts, "n_integrations",

@@ -152,7 +152,7 @@ static void set_phasing(rv_corrections *c, const rv_correction_options *options,
     double enu[3];
     rv_apparent_enu(&obs->site, rv_axes_middle(axes, 0), obs->dut1_s, c->centre, enu);
     if (c->is_phased && enu[2] < 0)
-        rv_note(notes, RV_WARNING, "the phase centre is below the horizon. Check --phase-centre.");
+        rv_note(notes, RV_WARNING, "the phase centre is below the horizon. Check its position.");
     if (obs->heaps.sample_ticks && !c->is_tracked)
         rv_note(notes, RV_WARNING,
                 "the voltages are taken to have no delays applied. If the F-engines tracked a "

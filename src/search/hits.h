@@ -62,7 +62,7 @@ rv_status rv_cluster_pulses(rv_finds *out, rv_hits *hits, const rv_search_plan *
                             rv_error *err);
 rv_status rv_sift_tones(rv_finds *out, rv_hits *hits, const rv_search_plan *plan, rv_error *err);
 
-/* Whether the strongest harmonic of `weak` is a harmonic of `strong`. */
-bool rv_is_echo(const rv_hit *weak, const rv_hit *strong, double duration_s);
+/* Whether the strongest harmonic of `weak` is a harmonic of `strong`, or the alias of one. */
+bool rv_is_echo(const rv_hit *weak, const rv_hit *strong, const rv_search_plan *plan);
 
 #endif

@@ -28,7 +28,8 @@ static rv_plot_axis axis_of(const rv_search_plan *plan, const rv_hits *hits, qua
     double ends[][2] = {
         [TIME] = {0, rv_spectra_duration_s(f)},
         [DM] = {plan->trials->dm, plan->trials[plan->n_trials - 1].dm},
-        [STRENGTH] = {hits->least, fmax(hits->count ? hits->hits->strength : 0, hits->least + 2)},
+        [STRENGTH] = {hits->least,
+                      fmax(hits->count ? 1.05 * hits->hits->strength : 0, hits->least + 2)},
         [PERIOD] = {log10(2 * f->sample_s), log10(rv_spectra_duration_s(f) / 8)}};
     return rv_plot_axis_around(ends[which], 2, label);
 }

@@ -6,6 +6,7 @@
 #include "search/dedisperser.h"
 #include "search/periodic.h"
 #include "search/pulses.h"
+#include "search/tones.h"
 #include "sky/dispersion.h"
 
 #include <math.h>
@@ -49,7 +50,7 @@ static rv_status list_trials(rv_search_plan *plan, rv_notes *notes, rv_error *er
             step *= 2;
         double sweep = fmin(round(dm / step), 2.0 * LONGEST_SWEEP);
         rv_trial trial = {stage, (int)sweep, sweep * step};
-        if (plan->n_trials > 0 && trial.dm > o->high_dm + step / 2)
+        if (plan->n_trials > 0 && trial.dm > o->high_dm + fmax(step, o->dm_step) / 2)
             return RV_OK;
         if (rv_trial_samples(plan, &trial) < FEWEST_SAMPLES) {
             rv_error_set(err, "%s: its %s are too short for a DM of %.6g, whose sweep takes %s",
@@ -72,13 +73,14 @@ static rv_status choose_trials(rv_search_plan *plan, rv_notes *notes, rv_error *
 {
     const rv_search_options *o = plan->options;
     const rv_spectra_facts *f = &plan->spectra.facts;
-    if (o->first_stage > rv_last_stage(f))
-        return rv_fail(err, RV_USAGE, "--downsample: at most %d for these data.",
-                       1 << rv_last_stage(f));
-    if (f->n_samples >> o->first_stage < FEWEST_SAMPLES)
-        return rv_fail(err, RV_INPUT,
-                       "%s: a search needs %d samples, after any --downsample. Give more data.",
+    int last = rv_last_stage(f);
+    while (last >= 0 && f->n_samples >> last < FEWEST_SAMPLES)
+        last--;
+    if (last < 0)
+        return rv_fail(err, RV_INPUT, "%s: a search needs %d samples. Give more data.",
                        plan->spectra.name, FEWEST_SAMPLES);
+    if (o->first_stage > last)
+        return rv_fail(err, RV_USAGE, "--downsample: at most %d for these data.", 1 << last);
     if (f->n_chans > 1 && !o->has_dms)
         return rv_fail(err, RV_USAGE, "%s: say which DMs to search, for example --dm 0:1000.",
                        plan->spectra.name);
@@ -143,6 +145,13 @@ rv_status rv_search_plan_make(rv_search_plan *plan, const rv_inputs *inputs,
     if (!o->skips_periodic && !plan->finds_periodic)
         rv_note(notes, RV_NOTE, "periods are not searched for in fewer than %d samples.",
                 FEWEST_PERIODIC_SAMPLES);
+    if (plan->finds_periodic &&
+        2 * rv_spectra_duration_s(f) <
+            o->shortest_s * (double)rv_least_column(plan, rv_spectra_duration_s(f)))
+        return rv_fail(err, RV_USAGE,
+                       "%s: --min-period is over the longest period that can be searched, which is "
+                       "--max-period or an eighth of the data. Lower it.",
+                       plan->spectra.name);
     if (plan->finds_periodic && f->n_samples >> o->first_stage > 1 << 30)
         return rv_fail(err, RV_USAGE,
                        "%s: periods are searched for in at most 2^30 samples. Give --downsample or "

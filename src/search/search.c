@@ -3,6 +3,7 @@
 #include "search/periodic.h"
 #include "search/pulses.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* Some trials, through all the data. */
@@ -86,6 +87,21 @@ static void note_limits(const rv_finds *finds, const rv_hits *hits, double asked
             kind, options->least_dm, finds->n_below_dm);
 }
 
+/* The sums are held within 16 bits. */
+static void note_saturation(const rv_search_plan *plan, const rv_hits *hits, rv_notes *notes)
+{
+    for (const rv_hit *hit = hits->hits; hit < hits->hits + hits->count; hit++) {
+        double n_samples = (double)(hit->pulse.width >> plan->trials[hit->trial].stage);
+        if (hit->strength > 0.7 * INT16_MAX / RV_SUM_SIGMA * sqrt(n_samples)) {
+            rv_note(notes, RV_WARNING,
+                    "the pulse at %.3f s is so bright that it fills the range of the sums, so its "
+                    "DM, time and width may be wrong. Measure it with most channels masked.",
+                    rv_pulse_time_s(plan, hit));
+            return;
+        }
+    }
+}
+
 rv_status rv_search(rv_search_plan *plan, rv_search_results *r, rv_progress *progress,
                     rv_notes *notes, rv_error *err)
 {
@@ -105,6 +121,7 @@ rv_status rv_search(rv_search_plan *plan, rv_search_results *r, rv_progress *pro
     }
     RV_TRY(rv_cluster_pulses(&r->pulses, &r->pulse_hits, plan, err));
     RV_TRY(rv_sift_tones(&r->tones, &r->tone_hits, plan, err));
+    note_saturation(plan, &r->pulse_hits, notes);
     note_limits(&r->pulses, &r->pulse_hits, o->least_snr, "pulses", o, notes);
     note_limits(&r->tones, &r->tone_hits, o->least_sigma, "periods", o, notes);
     return RV_OK;

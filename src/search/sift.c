@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 enum { MOST_PULSES = 1 << 17, MOST_TONES = 1 << 12 }; /* or as many as were asked for */
+enum { BRIGHT_SIGMA = 20 };
 
 static void join(rv_find *find, const rv_hit *hit, const rv_search_plan *plan)
 {
@@ -99,25 +100,35 @@ rv_status rv_cluster_pulses(rv_finds *out, rv_hits *hits, const rv_search_plan *
 }
 
 /* The strong one may itself be a second harmonic. */
-bool rv_is_echo(const rv_hit *weak, const rv_hit *strong, double duration_s)
+static bool is_harmonic(double hz, const rv_hit *weak, const rv_hit *strong, double duration_s)
 {
     const double least_sidelobe = 10, drift_bins = duration_s * duration_s / 2;
-    double bins = weak->tone.hz * weak->tone.strongest * duration_s,
-           spacing = strong->tone.hz * duration_s;
+    double bins = hz * duration_s, spacing = strong->tone.hz * duration_s;
     double number = round(2 * bins / spacing) / 2;
     double reach =
         1.5 +
         number * (0.25 / strong->tone.n_harmonics + fabs(strong->tone.drift_hz_s) * drift_bins) +
         weak->tone.strongest * fabs(weak->tone.drift_hz_s) * drift_bins +
         sqrt(strong->tone.power / least_sidelobe) / M_PI;
-    double most = (strong->strength > 20 ? 16 : 4) * RV_MAX(strong->tone.n_harmonics, 4);
+    double most = (strong->strength > BRIGHT_SIGMA ? 16 : 4) * RV_MAX(strong->tone.n_harmonics, 4);
     return number > 0 && number <= most && fabs(bins - number * spacing) < reach;
+}
+
+bool rv_is_echo(const rv_hit *weak, const rv_hit *strong, const rv_search_plan *plan)
+{
+    const double duration_s = rv_spectra_duration_s(&plan->spectra.facts),
+                 hz = weak->tone.hz * weak->tone.strongest,
+                 rate_hz = 1 / rv_stage_sample_s(plan, plan->trials[weak->trial].stage);
+    const double images_hz[] = {hz, rate_hz - hz, rate_hz + hz, 2 * rate_hz - hz};
+    for (int i = 0; i < (strong->strength > BRIGHT_SIGMA ? RV_COUNT(images_hz) : 1); i++)
+        if (is_harmonic(images_hz[i], weak, strong, duration_s))
+            return true;
+    return false;
 }
 
 rv_status rv_sift_tones(rv_finds *out, rv_hits *hits, const rv_search_plan *plan, rv_error *err)
 {
     size_t most = RV_MIN(hits->count, (size_t)RV_MAX(MOST_TONES, plan->options->most_candidates));
-    double duration_s = rv_spectra_duration_s(&plan->spectra.facts);
     *out = (rv_finds){.finds = calloc(most + 1, sizeof *out->finds)};
     if (!out->finds || hits->lacks_memory)
         return rv_out_of_memory(err);
@@ -125,7 +136,7 @@ rv_status rv_sift_tones(rv_finds *out, rv_hits *hits, const rv_search_plan *plan
     for (size_t i = 0; i < hits->count && !out->has_more; i++) {
         const rv_hit *hit = &hits->hits[i];
         int owner = 0;
-        while (owner < out->count && !rv_is_echo(hit, &out->finds[owner].best, duration_s))
+        while (owner < out->count && !rv_is_echo(hit, &out->finds[owner].best, plan))
             owner++;
         out->has_more = (size_t)owner == most;
         out->count += owner == out->count && !out->has_more;

@@ -110,6 +110,54 @@ static double refine(const rv_hit *hit, const rv_templates *t, const rv_searched
     return top + (double)(best - N_STEPS) / (2 * N_STEPS);
 }
 
+/* The mean powers of the first harmonics of `bin`: every `step`th, and those between. */
+typedef struct {
+    double every, between;
+    int n_between;
+} comb;
+
+static comb comb_of(const rv_templates *t, const rv_searched_series *s, double bin, double row,
+                    int count, int step)
+{
+    const int n_every = count / step;
+    comb c = {.n_between = count - n_every};
+    for (int h = 1; h <= count; h++) {
+        double power = power_of(response(t, s, llround(row * h), llround(2 * bin * h)));
+        *(h % step ? &c.between : &c.every) += power / (h % step ? c.n_between : n_every);
+    }
+    return c;
+}
+
+/* Only some counts of harmonics are summed, so the best sum may be that of an overtone, or of a
+ * fraction of the frequency. Gives the fundamental over the hit's frequency. */
+static double fundamental_ratio(const rv_hit *hit, double top_bin, const rv_search_plan *plan,
+                                const rv_templates *t, const rv_searched_series *s)
+{
+    static const int primes[] = {2, 3, 5, 7};
+    const double present = 0.25, absent = 0.03, bright = 30, least_log_chance = -14;
+    const double least_bin = (double)rv_least_column(plan, s->duration_s) / 2;
+    double n = hit->tone.n_harmonics; /* up to the top */
+    for (const int *p = primes; p < primes + RV_COUNT(primes) && *p <= n;) {
+        comb c = comb_of(t, s, top_bin / n, hit->tone.drift_hz_s / n, (int)n, *p);
+        if (c.every > bright && c.between - 1 < absent * c.every)
+            n /= *p;
+        else
+            p++;
+    }
+    for (const int *p = primes; plan->n_stages > 1 && p < primes + RV_COUNT(primes);) {
+        double finer = n * *p;
+        comb c =
+            comb_of(t, s, top_bin / finer, hit->tone.drift_hz_s / finer, (int)fmin(n, 8) * *p, *p);
+        if (top_bin / finer >= least_bin && finer <= RV_MAX_HARMONICS * RV_MAX_HARMONICS &&
+            c.between > present * c.every &&
+            rv_log_power_tail(c.between * c.n_between, c.n_between) < least_log_chance)
+            n = finer;
+        else
+            p++;
+    }
+    return hit->tone.n_harmonics / n;
+}
+
 static rv_hit in_hertz(rv_hit hit, double top_bin, const rv_search_plan *plan,
                        const rv_searched_series *s)
 {
@@ -154,10 +202,15 @@ bool rv_report_tones(const rv_search_plan *plan, const rv_templates *templates,
         bool is_new = find_strongest(&peaks[i], templates, s);
         rv_hit rough = in_hertz(peaks[i], peaks[i].tone.hz / 2, plan, s);
         for (size_t k = 0; is_new && k < n_kept; k++)
-            is_new = !rv_is_echo(&rough, &kept[k], s->duration_s);
+            is_new = !rv_is_echo(&rough, &kept[k], plan);
         if (!is_new)
             continue;
-        kept[n_kept] = in_hertz(peaks[i], refine(&peaks[i], templates, s), plan, s);
+        double top_bin = refine(&peaks[i], templates, s);
+        double ratio = fundamental_ratio(&peaks[i], top_bin, plan, templates, s);
+        kept[n_kept] = in_hertz(peaks[i], top_bin, plan, s);
+        kept[n_kept].tone.hz *= ratio;
+        kept[n_kept].tone.drift_hz_s *= ratio;
+        kept[n_kept].tone.strongest = (int16_t)fmax(round(peaks[i].tone.strongest / ratio), 1);
         rv_hits_add(hits, &kept[n_kept++]);
     }
     free(peaks);

@@ -238,6 +238,8 @@ def test_lists_of_pointings(revis, job, text):
     ("options", "text", "status", "words"),
     [
         (["--pointings=list"], "1 2\n1 2 3 4\n", 3, "list, line 2: expected [NAME] RA DEC"),
+        (["--pointings=list"], "name,Dec,RA\nA,22,33\n", 3, "Dec before RA"),
+        (["--pointings=list"], "33,5\t22\n", 3, "decimal comma"),
         (["--pointings=list"], "# nothing\n", 3, "lists nothing"),
         (["--incoherent", "--weights=list"], "T999 1\n", 3, "no antenna has the name"),
         (["--incoherent", "--weights=list"], "T001 -1\n", 3, "a weight from 0"),

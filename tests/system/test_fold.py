@@ -110,6 +110,7 @@ def test_psrchive_opens_the_folds(revis, pulsar):
     assert not done.stderr and np.asarray(Image.open("out.png").convert("L")).std() > 10
     [again] = fold(revis, "out.fits")
     assert again["folded_at"]["snr"] == pytest.approx(best["snr"], rel=0.1)
+    assert "folded psrfits" in revis("inspect", "out.fits").stdout
     revis("inspect", "--verify", "out.fits")
 
 
@@ -161,6 +162,9 @@ def test_a_sweep_of_many_turns(revis):
     ("text", "status", "words"),
     [
         ("0.1 10\n0.2 ten\n", 3, "list, line 2"),
+        ("P0 DM\n(ms) (pc/cc)\n0.3 60\n", 3, "unit is in doubt"),
+        ("# name P(ms) DM\n0.3 60\n", 3, "unit is in doubt"),
+        ("Period (us),DM\n0.3,60\n", 3, "unit is in doubt"),
         ("71.7 10\n", 2, "Check its unit"),
         ("0.1\n", 2, "has no DM"),
         ("0.1 -5\n", 3, "list, line 1"),

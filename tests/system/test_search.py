@@ -89,7 +89,7 @@ def test_periods_in_noise_come_as_often_as_stated(fast_revis, options):
 @pytest.mark.parametrize("n_times", [1024, 5000, 77777, 300_000])
 def test_a_tone_has_its_power_at_any_length(revis, n_times):
     """Also on either side of where the long transform folds."""
-    data, shares = Spectra(n_times, 1, 1e-3), np.array([0.0731, 0.2507, 0.4621])
+    data, shares = Spectra(n_times, 1, 1e-3), np.array([0.0731, 0.2507, 0.4633])
     for share in shares:
         data.add(lambda t, share=share: np.cos(2e3 * np.pi * share * t), 0, 14 + n_times**0.25)
     found = search(revis, data.write(bits=32), "--harmonics=1", "--no-pulses")["periodic"]
@@ -107,6 +107,28 @@ def test_an_accelerated_pulsar(revis, accel):
     assert best["accel_m_s2"] == pytest.approx(accel, abs=1800)
     assert best["period_s"] == pytest.approx(0.0123, abs=1e-6) and abs(best["dm"] - 20) < 4
     assert best["sigma"] > 17 and best["sigma"] > 1.3 * plain[0]["sigma"]
+
+
+@pytest.mark.parametrize(
+    ("period_s", "duty", "snr"), [(0.714, 0.012, 300), (0.0337, 0.05, 1000), (0.0057, 0.05, 200)]
+)
+def test_a_bright_pulsar_is_one_row_at_its_fundamental(fast_revis, period_s, duty, snr):
+    """Not an overtone, though there are more than are summed; and no aliases."""
+    data = Spectra(1 << 15).add_pulsar(period_s, 30, snr, duty).write()
+    found = search(fast_revis, data, "--dm=0:200", "--no-pulses", "--min-sigma=7")["periodic"]
+    assert [tone["period_s"] for tone in found] == [pytest.approx(period_s, rel=3e-4)]
+
+
+@pytest.mark.parametrize(("snr", "is_saturated"), [(120, False), (400, True), (3000, True)])
+def test_a_saturating_pulse_gets_a_warning(fast_revis, snr, is_saturated):
+    data = Spectra().add_pulse(3, 50, 2e-3, snr).write(bits=32)
+    done = fast_revis("search", data, "--dm=0:60", "--clip=none", "--no-auto-mask")
+    assert ("fills the range" in done.stderr) == is_saturated
+
+
+def test_coarse_steps_reach_the_top(revis):
+    plan = search(revis, Spectra(n_chans=128).write(), "--dm=0:110", "--dm-step=60", "--dry-run")
+    assert plan["n_dms"] == 3
 
 
 def busy(seed=0):
@@ -182,6 +204,8 @@ def test_other_programs_formats_and_the_plot(revis):
         ({}, [], 2, "say which DMs"),
         ({}, ["--dm=90000"], 2, "too short for a DM"),
         ({}, ["--dm=0:9", "--memory=1MiB"], 2, "--memory"),
+        ({}, ["--dm=0:9", "--min-period=1s"], 2, "an eighth of the data"),
+        ({}, ["--dm=0:9", "--downsample=1024"], 2, "at most 32 "),
         ({}, ["--dm=0:9", "--mask=64"], 2, "--mask"),
         ({"nbits": 3}, ["--dm=0:9"], 3, "in.fil"),
         ({"nchans": 1 << 30}, ["--dm=0:9"], 3, "in.fil"),

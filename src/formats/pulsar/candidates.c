@@ -152,6 +152,7 @@ static bool split_row(row *r, char *text)
 typedef struct {
     int places[N_COLUMNS], count;
     bool is_comment; /* and so perhaps no titles at all */
+    bool says_seconds;
 } layout;
 
 static bool has_period(const layout *l)
@@ -169,7 +170,7 @@ static bool has_number(const row *r)
 
 static layout layout_of(const row *r, bool is_comment)
 {
-    layout l = {.count = r->count, is_comment};
+    layout l = {.count = r->count, .is_comment = is_comment};
     for (int i = r->count - 1; i >= 0; i--) {
         char plain[FIELD_BYTES] = "", *end = plain;
         for (const char *c = r->fields[i]; *c; c++)
@@ -178,11 +179,24 @@ static layout layout_of(const row *r, bool is_comment)
         int which = rv_word_row(plain, titles, N_COLUMNS);
         if (which >= 0)
             l.places[which] = i + 1;
+        l.says_seconds |= which == SECONDS && tolower((unsigned char)end[-1]) == 's';
     }
     return l;
 }
 
-static rv_status take_row(rv_candidate_list *list, const row *r, layout l, rv_error *err)
+static bool names_small_unit(const char *text)
+{
+    for (const char *c = text; *c; c++)
+        if ((c == text || !isalpha((unsigned char)c[-1])) && strchr("mMuU", *c) &&
+            tolower((unsigned char)c[1]) == 's' && !isalpha((unsigned char)c[2]) &&
+            (strchr("mM", *c) || (c > text && strchr("([_", c[-1]))))
+            return true;
+    return false;
+}
+
+/* With `doubts_unit`, a bare period is not taken for seconds unless its title says so. */
+static rv_status take_row(rv_candidate_list *list, const row *r, layout l, bool doubts_unit,
+                          rv_error *err)
 {
     static const char *const units[] = {[SECONDS] = "s", [MILLISECONDS] = "ms", [HERTZ] = "Hz"};
     double values[N_COLUMNS] = {[DM] = NAN, [EPOCH] = NAN}, period_s = NAN;
@@ -200,6 +214,11 @@ static rv_status take_row(rv_candidate_list *list, const row *r, layout l, rv_er
                                 [DM] = n > 1 ? n_names + 2 : 0,
                                 [PDOT] = n > 2 ? n_names + 3 : 0}};
     }
+    if (doubts_unit && l.places[SECONDS] && !l.says_seconds &&
+        rv_parse_real(r->fields[l.places[SECONDS] - 1], &period_s))
+        return rv_fail(err, RV_USAGE,
+                       "a line above speaks of ms or us, so this period's unit is in doubt. Write "
+                       "it as in 33.4ms, or title its column period_ms or period_s.");
     for (int which = EPOCH; which >= 0; which--) {
         const char *field = r->fields[RV_MAX(l.places[which] - 1, 0)];
         if (l.places[which] && !(which <= HERTZ ? rv_parse_period(field, units[which], &period_s)
@@ -219,10 +238,12 @@ static rv_status read_lines(rv_candidate_list *list, rv_lines *lines, rv_error *
 {
     layout l = {0};
     int n_before = list->count;
+    bool doubts_unit = false;
     while (rv_lines_next(lines)) {
         row r;
-        bool is_comment = *lines->text == '#',
+        bool names_unit = names_small_unit(lines->text), is_comment = *lines->text == '#',
              fits = split_row(&r, lines->text + strspn(lines->text, "#"));
+        doubts_unit |= names_unit && !has_number(&r) && list->count == n_before;
         layout titled = layout_of(&r, is_comment);
         if (!has_number(&r) &&
             (has_period(&titled) || (titled.places[PULSE_TIME] && !is_comment)) &&
@@ -232,7 +253,7 @@ static rv_status read_lines(rv_candidate_list *list, rv_lines *lines, rv_error *
         if (is_comment || !has_number(&r) || (l.count > 0 && !has_period(&l)))
             continue;
         rv_status st =
-            fits ? take_row(list, &r, l, err)
+            fits ? take_row(list, &r, l, doubts_unit, err)
                  : rv_fail(err, RV_USAGE, "it has over %d fields. Keep only those that are needed.",
                            MOST_FIELDS);
         RV_TRY(st == RV_USAGE ? rv_fail_at(lines->place, err, "%s", err->text) : st);

@@ -1,10 +1,13 @@
 #include "formats/pulsar/lists.h"
 
+#include "base/arith.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "formats/lines.h"
 #include "formats/pulsar/stretch.h"
+#include "formats/words.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -36,6 +39,26 @@ rv_status rv_pointings_add(rv_pointing_list *list, const char *name, rv_directio
 
 typedef rv_status line_taker(void *context, const char **fields, int n_fields, rv_error *err);
 
+/* Gives what is wrong with a line of titles, or with an entry; or NULL. */
+static const char *doubt_of(const char **fields, int n, bool is_entry, bool mixes_separators)
+{
+    static const char *const titles[] = {" ra raj radeg ra_deg ", " dec decj decdeg dec_deg "};
+    if (is_entry)
+        return mixes_separators && rv_parse_real(*fields, &(double){0})
+                   ? "it seems to have a decimal comma. Write points."
+                   : NULL;
+    for (int i = 1; i < RV_MIN(n, MOST_FIELDS); i++)
+        if (rv_word_row(fields[i - 1], titles, 2) == 1 && rv_word_row(fields[i], titles, 2) == 0)
+            return "its titles have Dec before RA. Swap those columns.";
+    return NULL;
+}
+
+static bool mixes_separators(const char *text)
+{
+    const char *comma = strchr(text, ','), *other = strpbrk(text, " \t;");
+    return comma && other && comma < other && other[-1] != ',' && isdigit((unsigned char)comma[1]);
+}
+
 /* Lines before the first entry are titles, unless one of their fields starts as a number does. */
 static rv_status read_list(const char *path, line_taker *take, void *context, rv_error *err)
 {
@@ -45,11 +68,13 @@ static rv_status read_list(const char *path, line_taker *take, void *context, rv
     lines.comment = '#';
     while (st == RV_OK && rv_lines_next(&lines)) {
         const char *fields[MOST_FIELDS];
+        bool mixes = mixes_separators(lines.text);
         int n = rv_split_fields(lines.text, fields, MOST_FIELDS);
         for (int i = 0; i < n && i < MOST_FIELDS; i++)
             has_any |= strspn(fields[i] + strspn(fields[i], "+-."), "0123456789") > 0;
-        if (has_any && n > 0 && (st = take(context, fields, n, err)) == RV_USAGE)
-            st = rv_fail_at(lines.place, err, "%s", err->text);
+        const char *doubt = n > 0 ? doubt_of(fields, n, has_any, mixes) : NULL;
+        if (doubt || (has_any && n > 0 && (st = take(context, fields, n, err)) == RV_USAGE))
+            st = rv_fail_at(lines.place, err, "%s", doubt ? doubt : err->text);
     }
     st = rv_lines_close(&lines, st, err);
     return st != RV_OK || has_any

@@ -42,6 +42,11 @@ static rv_status add_stretches(rv_spectra *s, rv_file_window *file, rv_notes *no
     if ((file->size - stretch.offset) % rv_spectrum_bytes(&stretch))
         rv_note(notes, RV_WARNING,
                 "%s: it ends in the middle of a spectrum, so it may be cut short.", file->path);
+    if (stretch.n_products > 2 && s->n_stretches == 0)
+        rv_note(
+            notes, RV_NOTE,
+            "%s: the first of its %d products is taken for Stokes I, and the rest are not used.",
+            file->path, stretch.n_products);
     if (!rv_grow(&s->stretches, s->n_stretches, sizeof stretch))
         return rv_out_of_memory(err);
     s->stretches[s->n_stretches++] = stretch;

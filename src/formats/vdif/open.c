@@ -278,7 +278,7 @@ static rv_status describe_observation(rv_vdif_recording *rec, const rv_source_op
     RV_TRY(rv_vdif_find_antennas(rec, options, as_bands ? layout->n_chans : 1, notes, err));
     RV_TRY(set_clock(rec, err));
     obs->format = "vdif";
-    obs->sky_remedy = "VDIF does not record them";
+    obs->sky_remedy = "VDIF does not record them, so give --vex or --setup";
     obs->n_chans = as_bands ? 1 : layout->n_chans;
     obs->chan_width_hz = rec->rate_origin ? (double)rec->rate / (layout->is_complex ? 1 : 2) : NAN;
     obs->bands_interleaved = true;
