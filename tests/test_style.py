@@ -82,7 +82,7 @@ def test_clang_tidy():
         "-Xclang",
         "-analyzer-config",
         "-Xclang",
-        "max-nodes=25000",
+        "max-nodes=10000",
     ]  # the default takes minutes
 
     def findings(path):

@@ -80,7 +80,7 @@ static void deliver_planes(const engine *e, const worker *w, int first_band, flo
     const float *restrict scales = w->scales, *restrict fills = w->fills;
     for (size_t plane = 0; plane < (size_t)plan->beams.n_beams * n_stokes; plane++, powers += n) {
         size_t beam = plane / n_stokes, stokes = plane % n_stokes;
-        const float *restrict means = plan->means + beam * n_chans + top, has_mean = stokes == 0;
+        const float *restrict means = plan->means + beam * n_chans + top, has_mean = stokes ? 0 : 1;
         for (ptrdiff_t c = 0; c < n; c++)
             powers[c] = powers[c] * scales[c] + has_mean * fills[c] * means[-c];
         stokes = stokes && *plan->axes.obs->feeds == 'R' ? (stokes + 1) % 3 + 1 : stokes;

@@ -108,8 +108,8 @@ void rv_beam_phases_fill(rv_beam_phases *p, int band, float *factors, float *tur
 {
     const rv_beam_plan *plan = p->plan;
     const rv_axes *axes = &plan->axes;
-    size_t n_factors = (size_t)(rv_beam_planes(&plan->gains) * axes->n_antennas);
-    size_t n_turns = (size_t)(RV_MAX(plan->n_tied - 1, 0) * axes->n_antennas);
+    size_t n_factors = (size_t)rv_beam_planes(&plan->gains) * (size_t)axes->n_antennas;
+    size_t n_turns = (size_t)RV_MAX(plan->n_tied - 1, 0) * (size_t)axes->n_antennas;
     for (int chan = 0; chan < axes->n_chans; chan++) {
         size_t cell =
             (size_t)(p->block * axes->n_bands + band) * (size_t)axes->n_chans + (size_t)chan;

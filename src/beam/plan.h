@@ -61,10 +61,10 @@ typedef struct {
     double memory_bytes;
 } rv_beam_plan;
 
-/* It takes over `source` and `record`, a start for its provenance; or if they are NULL, it opens
+/* It takes over `source` and `start`, a start for its provenance; or if they are NULL, it opens
  * the inputs itself. All else must outlive the plan. Free it even on failure. */
 rv_status rv_beam_plan_make(rv_beam_plan *plan, const rv_inputs *inputs, rv_source *source,
-                            json_t *record, const rv_correlate_options *options,
+                            json_t *start, const rv_correlate_options *options,
                             const rv_beam_options *wanted, rv_notes *notes, rv_error *err);
 
 /* A new object that describes it, with the keys of revis-beam(1). */

@@ -157,7 +157,8 @@ static void make_planes(const rv_optimiser *o, rv_offsets at, double step, int c
     const rv_profiles *p = o->profiles;
     for (int i = 0; i < p->n_subints; i++) {
         rv_offsets own = at;
-        for (int k = 0; k < count; k++, own.bins[RV_DISPERSION] += step) {
+        for (int k = 0; k < count; k++) {
+            own.bins[RV_DISPERSION] = at.bins[RV_DISPERSION] + k * step;
             float *row = o->planes + (ptrdiff_t)(k * p->n_subints + i) * o->stride;
             for (int b = 0; b < p->n_subbands; b++)
                 o->starts[b] =
@@ -205,8 +206,10 @@ static void search_drifts(const rv_optimiser *o, rv_offsets at, double step, int
 {
     const int n_subints = o->profiles->n_subints;
     rv_offsets own = at;
-    for (int i = 0; i < n_drifts; i++, own.bins[RV_SPIN] += step)
+    for (int i = 0; i < n_drifts; i++) {
+        own.bins[RV_SPIN] = at.bins[RV_SPIN] + i * step;
         find_starts(o, own, starts + (ptrdiff_t)i * n_subints);
+    }
     for (int k = 0; k < n_dms; k++) {
         for (int i = 0; i < n_drifts; i++) {
             float found = score(o, k, starts + (ptrdiff_t)i * n_subints);

@@ -161,7 +161,7 @@ static void try_cleaning(trial *t)
     float *keeps = take(t)->host, *gains = some_floats(t, 0.1f, 1)->host, *out = take(t)->host;
     int *dither_from = take(t)->host;
     for (int i = 0; i < 150; i++) {
-        keeps[i] = between(t, 0, 5) > 0;
+        keeps[i] = between(t, 0, 5) > 0 ? 1 : 0;
         gains[i] *= (float)(between(t, 0, 9) > 0);
         dither_from[i] = between(t, 0, 999);
     }

@@ -96,7 +96,7 @@ static void list_sums(rv_tree *tree, const planner *p, int level, const need *be
 
 static rv_status plan_level(rv_tree *tree, planner *p, int level, rv_error *err)
 {
-    need *below = calloc(RV_MAX_ADDED * p->n_needs, sizeof *below);
+    need *below = calloc(RV_MAX_ADDED * p->n_needs + 1, sizeof *below);
     rv_row_sum *sums =
         reallocarray(tree->sums, (size_t)tree->starts[level] + p->n_needs, sizeof *sums);
     tree->sums = sums ? sums : tree->sums;
@@ -134,7 +134,8 @@ static rv_status plan_levels(rv_tree *tree, planner *p, rv_error *err)
         }
     }
     tree->scratch_bytes = (size_t)(p->level_room[0] + p->level_room[1]) * sizeof(int16_t);
-    if (!(tree->leaves = calloc(tree->n_leaves = p->n_needs, sizeof *tree->leaves)))
+    tree->n_leaves = p->n_needs;
+    if (!(tree->leaves = calloc(p->n_needs + 1, sizeof *tree->leaves)))
         return rv_out_of_memory(err);
     for (size_t i = 0; i < p->n_needs; i++)
         tree->leaves[i] =

@@ -54,7 +54,7 @@ double rv_dedisperser_bytes(const rv_search_plan *plan, int first, int end, int 
     }
     double group = rv_group_trials(plan), scratch_rows = fmin(group * n, group_span + n) + group;
     return bytes + rv_subbands_bytes(f, n, n_stages, most_rows, oldest, n_threads) +
-           n_threads * sizeof(int16_t) *
+           n_threads * (double)sizeof(int16_t) *
                (group * (plan->block_times + 4 * RV_RUN) +
                 2 * scratch_rows * (4 * RV_TREE_TIMES + group_span));
 }

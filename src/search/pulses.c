@@ -133,9 +133,9 @@ static void follow_noise(const rv_pulse_finder *f, const rv_trial *trial, rv_ser
 
 static void set_scales(rv_boxcar_row *row, const rv_series_noise *noise, int n_levels)
 {
-    float white = (float)noise->variance;
-    for (int level = 0; level < n_levels; level++, white *= 2)
-        row->scales[level] = 1 / sqrtf(white * (1 + noise->excesses[level]));
+    for (int level = 0; level < n_levels; level++)
+        row->scales[level] =
+            1 / sqrtf((float)noise->variance * (float)(1 << level) * (1 + noise->excesses[level]));
 }
 
 static void start_row(const rv_pulse_finder *f, const rv_series_block *block, int index,
@@ -161,8 +161,8 @@ static bool weigh_levels(rv_series_noise *noise, const rv_boxcar_row *row,
                          const rv_boxcar_outcome *outcome, int n_levels, bool keeps)
 {
     bool has_risen = false;
-    float n = (float)(row->end - row->first);
-    for (int level = 0; level < n_levels && n > 0; level++, n /= 2) {
+    for (int level = 0; level < n_levels && row->end > row->first; level++) {
+        float n = (float)(row->end - row->first) / (float)(1 << level);
         float used = 1 + noise->excesses[level];
         float old = fminf(1, fmaxf(LEVEL_MEMORY - n, 0) / (noise->counts[level] + 1e-9f));
         float power =

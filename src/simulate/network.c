@@ -97,10 +97,11 @@ static void set_sources(rv_network *net)
         RV_MIN(options->n_sources ? options->n_sources : RV_COUNT(own_deg), net->n_scans);
     for (int s = 0; s < scene->n_sources; s++) {
         rv_point_source *source = &scene->sources[s];
-        *source = options->n_sources
-                      ? options->sources[s]
-                      : (rv_point_source){
-                            {own_deg[s].ra_rad * ERFA_DD2R, own_deg[s].dec_rad * ERFA_DD2R}, .power = 0.1};
+        *source =
+            options->n_sources
+                ? options->sources[s]
+                : (rv_point_source){{own_deg[s].ra_rad * ERFA_DD2R, own_deg[s].dec_rad * ERFA_DD2R},
+                                    .power = 0.1};
         net->scheduled[s] = source->direction;
         source->direction = moved(source->direction, options->vlbi.offset_rad);
     }

@@ -61,7 +61,7 @@ void rv_pulse_amplitudes(const rv_pulses *p, const rv_pulse_frame *frame, double
                          int count, float *amplitudes)
 {
     for (int t = 0; t < count; t++)
-        amplitudes[t] = p->width_s == 0;
+        amplitudes[t] = p->width_s == 0 ? 1 : 0;
     if (p->width_s == 0)
         return;
     rv_add_pulses(p, frame, hz, first_s, count, 1, amplitudes);

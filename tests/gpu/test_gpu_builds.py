@@ -39,7 +39,7 @@ def build_for(device):
 
 def by_kernel(text, start):
     """Cuts a listing at each match of `start`, which ends where a mangled name begins."""
-    pieces = re.split(start + r"_ZL?\d+([a-z_]+)\d+rv_gpu", text)
+    pieces = re.split(start + r"_ZL?\d+([a-z_]+)\d+rv_", text)
     kernels = dict(zip(pieces[1::2], pieces[2::2], strict=True))
     assert set(kernels) >= KERNELS
     return kernels

@@ -75,7 +75,7 @@ def lossy_station(**layout):
 @pytest.mark.parametrize("build", ALL_BUILDS)
 def test_selftest(build):
     text = Gpu(build)("selftest", "--seed", "5").stdout
-    assert text.endswith("\n17 passed, 0 failed\n")
+    assert text.endswith("\n22 passed, 0 failed\n")
     assert ("without matrix" in text) == build.endswith("gpu0")
 
 

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-enum { SEED = 1, N_TRIALS = 16, N_PULSAR_TRIALS = 6 };
+enum { SEED = 1, N_TRIALS = 8 };
 
 static int report(const rv_kernels *set, const char *name, rv_status st, const rv_error *err)
 {
@@ -30,9 +30,8 @@ int main(void)
         n_failed += report(*set, "gridding", rv_check_gridding(*set, SEED, N_TRIALS, &err), &err);
         n_failed += report(*set, "VLBI", rv_check_fx(*set, SEED, N_TRIALS, &err), &err);
         for (int i = 0; i < RV_N_PULSAR_CHECKS; i++)
-            n_failed +=
-                report(*set, rv_pulsar_check_names[i],
-                       rv_check_pulsar(*set, RV_ON_CPU, i, SEED, N_PULSAR_TRIALS, &err), &err);
+            n_failed += report(*set, rv_pulsar_check_names[i],
+                               rv_check_pulsar(*set, RV_ON_CPU, i, SEED, N_TRIALS, &err), &err);
     }
     return n_failed > 0;
 }

@@ -104,7 +104,7 @@ def completions(shell, revis, line):
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
 def test_completion(fast_revis, shell):
     for line, expected in {
-        "s": ["submit", "status", "simulate", "selftest"],
+        "s": ["search", "submit", "status", "simulate", "selftest"],
         "correlate --sh": ["--shard"],
         "correlate --outp": ["--output"],
         "submit --sh": ["--shards"],

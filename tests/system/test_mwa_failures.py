@@ -166,8 +166,8 @@ def running(revis, output):
     ("output", "number"),
     [("uvh5", signal.SIGTERM), ("mwax-fits", signal.SIGTERM), ("gpubox", signal.SIGINT)],
 )
-def test_a_signal_stops_the_job_and_leaves_nothing(revis, output, number):
-    with running(revis, [*OUTPUTS[output], "--bands=110,111", "-t10ms", "-c128"]) as job:
+def test_a_signal_stops_the_job_and_leaves_nothing(fast_revis, output, number):
+    with running(fast_revis, [*OUTPUTS[output], "--bands=110,111", "-t10ms", "-c128"]) as job:
         job.send_signal(number)
         assert "stopped by a signal" in job.communicate(timeout=300)[1]
     assert job.returncode == 75

@@ -9,25 +9,36 @@ import numpy as np
 import pytest
 
 
-@pytest.fixture(scope="module")
-def second(data, tmp_path_factory):
+def record(n_steps, data, tmp_path_factory):
     directory = tmp_path_factory.mktemp("full_size")
     metafits = data / "mwa" / "1220738720_metafits.fits"
     tiles = mwa.read_tiles(metafits)
-    packed = mwa.noise(mwa.RATE)
+    packed = mwa.noise(n_steps)
     # The largest sums that there can be: -8-8i against itself and against 7+7i.
     packed[:, 5, :2] = 0x88
     packed[:, 5, 2] = 0x77
     [path] = mwa.write_dat(packed, directory=directory)
-    assert path.stat().st_size == 327_680_000
+    assert path.stat().st_size == 32768 * n_steps
     assert len(np.unique(packed[0])) == 256
 
     order = tiles.positions.ravel()
     matrices = [mwa.products(packed[:, k])[np.ix_(order, order)] for k in range(mwa.N_CHANS)]
     stored = mwa.as_baselines(np.array(matrices), mwa.UVH5_PRODUCTS).conj()[None]
     del packed, matrices
-    yield SimpleNamespace(arguments=[path, "--metafits", metafits], tiles=tiles, stored=stored)
+    arguments = [path, "--metafits", metafits, f"--duration={n_steps / 10}ms"]
+    yield SimpleNamespace(arguments=arguments, tiles=tiles, stored=stored)
     shutil.rmtree(directory)
+
+
+@pytest.fixture(scope="module")
+def second(data, tmp_path_factory):
+    yield from record(mwa.RATE, data, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def moment(data, tmp_path_factory):
+    """For kernels that take minutes over a second. Its sums still pass 16 bits."""
+    yield from record(530, data, tmp_path_factory)
 
 
 def runnable_kernels(revis):
@@ -46,18 +57,18 @@ def assert_kernel_exact(revis, kernel, second):
     assert np.array_equal(output.values, second.stored), kernel
 
 
-def test_every_kernel_of_this_machine_is_exact(fast_revis, second):
+def test_every_kernel_of_this_machine_is_exact(fast_revis, second, moment):
     kernels = runnable_kernels(fast_revis)
     assert "c" in kernels
     for kernel in sorted(kernels):
-        assert_kernel_exact(fast_revis, kernel, second)
+        assert_kernel_exact(fast_revis, kernel, moment if kernel == "c" else second)
 
 
-def test_every_other_kernel_is_exact_in_emulation(fast_revis, emulated_revis, second):
+def test_every_other_kernel_is_exact_in_emulation(fast_revis, emulated_revis, moment):
     kernels = all_kernels(emulated_revis) - runnable_kernels(fast_revis)
     assert kernels, "no machine has both x86 and Arm instructions"
     for kernel in sorted(kernels):
-        assert_kernel_exact(emulated_revis, kernel, second)
+        assert_kernel_exact(emulated_revis, kernel, moment)
 
 
 def test_sums_beyond_single_precision_are_exact_and_rightly_named(fast_revis, second):

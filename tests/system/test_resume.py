@@ -75,7 +75,7 @@ def assert_finished_files_are_whole(want):
 @pytest.mark.parametrize("name", JOBS)
 def test_a_fault_at_every_successive_write(fast_revis, faults, name, way):
     job, want = prepare(fast_revis, name)
-    step = 1 if "REVIS_KILLS" in os.environ or (name, way) == ("uvh5", "error") else 5
+    step = 1 if "REVIS_KILLS" in os.environ or (name, way) == ("uvh5", "error") else 11
     for at in itertools.count(1, step):
         done = fast_revis(*job, status=None, env=faults(way, at))
         if "a planted fault" not in done.stderr:

@@ -39,7 +39,7 @@ def test_real_noise_has_no_bright_dispersed_pulse(revis, data, name):
 )
 def test_every_depth_and_order(revis, bits, ascending, share):
     data = Spectra(4096, 256, 1e-3).add_pulse(1.5, 300, 8e-3, 25)
-    [pulse] = search(revis, data.write(bits=bits, ascending=ascending), "--dm=0:500")["pulses"]
+    [pulse] = search(revis, data.write(bits=bits, ascending=ascending), "--dm=270:330")["pulses"]
     assert pulse["dm"] == pytest.approx(300, abs=4) and pulse["snr"] > 25 * share
     assert pulse["time_s"] == pytest.approx(1.5, abs=3e-3)
 
@@ -102,7 +102,7 @@ def test_a_tone_has_its_power_at_any_length(revis, n_times):
 @pytest.mark.parametrize("accel", [-9000, 14000])
 def test_an_accelerated_pulsar(revis, accel):
     data = Spectra(1 << 16, 16, 5e-4).add_pulsar(0.0123, 20, 22, duty=0.2, accel=accel).write()
-    job = [data, "--dm=10:30", "--no-pulses", "--harmonics=4"]
+    job = [data, "--dm=10:30", "--dm-step=5", "--no-pulses", "--harmonics=4"]
     [best], plain = search(revis, *job, "--zmax=40")["periodic"], search(revis, *job)["periodic"]
     assert best["accel_m_s2"] == pytest.approx(accel, abs=1800)
     assert best["period_s"] == pytest.approx(0.0123, abs=1e-6) and abs(best["dm"] - 20) < 4

@@ -17,6 +17,7 @@ from captures import (
     save,
     with_item,
 )
+from harness import BUILD, Revis
 
 MODE = Mode()
 VOLTAGES = noise(n_spectra=12 * MODE.spectra)
@@ -134,8 +135,9 @@ def test_a_useless_capture_says_why(revis, spoil, hint):
 
 
 @pytest.mark.parametrize("kind", ["tidy", "untidy", "pcapng", "bare", "broken"])
-def test_threads_find_the_same_in_a_long_capture(revis, kind):
+def test_threads_find_the_same_in_a_long_capture(kind):
     """Threads read ahead from guessed starts, in parts of 8 MiB."""
+    revis = Revis(BUILD / ("sanitized/revis" if kind in ("untidy", "broken") else "revis"))
     mode, chance = Mode(payload=1024), random.Random(2)
     voltages = noise(n_antennas=2, n_chans=16, n_spectra=4000 * mode.spectra)
     packets = mode.packets(voltages)

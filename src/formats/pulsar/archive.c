@@ -52,7 +52,7 @@ static void read_row(rv_profiles *p, const rv_psrfits *fits, const columns *c, c
         int stored = fits->ascends ? p->n_subbands - 1 - s : s;
         size_t profile = (size_t)subint * (size_t)p->n_subbands + (size_t)s;
         float *values = p->values + profile * (size_t)p->n_bins;
-        p->weights[profile] = element(&c->weights, row, stored, 1) > 0;
+        p->weights[profile] = element(&c->weights, row, stored, 1) > 0 ? 1 : 0;
         if (subint == 0)
             p->freqs_hz[s] = element(&c->freqs, row, stored, 0) * 1e6;
         for (int64_t k = 0, at = stored; k < fits->n_added; k++, at += p->n_subbands) {

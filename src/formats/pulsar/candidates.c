@@ -142,7 +142,8 @@ static bool split_row(row *r, char *text)
             r->count > 0 && (strchr("([", *fields[i]) || strpbrk(fields[i], ")]") ||
                              rv_word_row(fields[i], (const char *[]){" s ms us hz "}, 1) == 0);
         r->count += !is_unit;
-        *r->fields[r->count - 1] = is_unit ? *r->fields[r->count - 1] : '\0';
+        if (!is_unit)
+            *r->fields[r->count - 1] = '\0';
         rv_append(r->fields[r->count - 1], FIELD_BYTES, "%s", fields[i]);
     }
     return n <= MOST_FIELDS;

@@ -23,8 +23,8 @@ void rv_psrfits_free(rv_psrfits *p);
 int64_t rv_psrfits_count(const rv_psrfits *p, const char *key);
 
 /* The first element of a cell, or NaN if there is no such column or row. */
-rv_status rv_psrfits_number(const rv_psrfits *p, const rv_hdu *table, const char *column,
-                            int64_t row, double *value, rv_error *err);
+rv_status rv_psrfits_number(const rv_psrfits *p, const rv_hdu *table, const char *name, int64_t row,
+                            double *value, rv_error *err);
 
 /* Starts a file, and leaves its primary header current. `mode` is SEARCH or PSR. */
 void rv_psrfits_begin(rv_fits *fits, const rv_spectra_facts *facts, const char *mode);

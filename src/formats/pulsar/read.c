@@ -158,7 +158,7 @@ static rv_status read_in_row(const rv_spectra *spectra, const rv_stretch *s, int
     for (size_t t = 0; t < count; t++)
         keeps[t] = 1;
     for (size_t t = 0; size >= TELLING_BYTES && t < count; t++)
-        keeps[t] = memcmp(stored + t * size, stored + t * size + 1, size - 1) != 0;
+        keeps[t] = memcmp(stored + t * size, stored + t * size + 1, size - 1) != 0 ? 1 : 0;
     for (size_t t = 0; !is_ready && t < count; t++) {
         if (spectra->is_float)
             make_floats(s, w, stored + t * size, (float *)(void *)(out + t * stride));

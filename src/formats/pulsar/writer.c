@@ -57,7 +57,7 @@ static void fill_head(uint8_t *at, const rv_spectra_facts *f, const rv_beam_axes
     for (int c = 0; c < f->n_chans; c++)
         at = put_double(at, rv_spectra_hz(f, c) / 1e6);
     for (int c = 0; c < f->n_chans; c++)
-        at = put_float(at, !beams->is_flagged[c]);
+        at = put_float(at, beams->is_flagged[c] ? 0 : 1);
     for (int i = 0; i < beams->n_stokes * f->n_chans; i++)
         at = put_float(at, (i < f->n_chans ? means[i] : 0) - RV_MEAN_CODE * steps[i % f->n_chans]);
     for (int i = 0; i < beams->n_stokes * f->n_chans; i++)

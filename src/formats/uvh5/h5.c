@@ -14,7 +14,7 @@ int64_t rv_h5_check(rv_h5 *h5, int64_t result)
         h5->cause = errno ? errno : EIO;
     }
     if (result < 0)
-        H5Eclear2(H5E_DEFAULT); /* or its texts are lost when the thread ends */
+        H5Eclear2(H5E_DEFAULT);            /* or its texts are lost when the thread ends */
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL); /* a thread-safe library keeps this for each thread */
     return result;
 }

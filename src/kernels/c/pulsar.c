@@ -9,7 +9,7 @@
 
 static float complex sample_at(const rv_beam_job *job, const uint8_t *at)
 {
-    float parts[2];
+    float parts[2] = {0};
     if (job->sample_bytes == sizeof parts)
         memcpy(parts, at, sizeof parts);
     for (int i = 0; job->sample_bytes == 2 && i < 2; i++)
@@ -175,7 +175,7 @@ static void harmonics(const rv_harmonic_job *job)
                 *peak = 0;
                 for (int i = 0; i < RV_HARMONIC_CELL; i++) {
                     int64_t column = cell * RV_HARMONIC_CELL + i;
-                    if (column >= job->least << stage)
+                    if (column >= job->least * (1 << stage))
                         *peak = fmaxf(*peak, with_place(harmonic_sum(job, row, column, stage), i));
                 }
             }
