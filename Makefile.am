@@ -13,8 +13,10 @@ EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES = $(EXTRA_PROGRAMS)
 
+# A whole directory in EXTRA_DIST brings along what was built in it.
 dist-hook:
-	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name '*.o' \) \
+		-prune -exec rm -rf {} +
 
 include src/local.am
 include man/local.am

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-enum { SEED = 1, N_TRIALS = 8 };
+enum { SEED = 1, N_TRIALS = 16 };
 
 static int report(const rv_kernels *set, const char *name, rv_status st, const rv_error *err)
 {

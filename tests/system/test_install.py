@@ -25,11 +25,13 @@ def make_tarball():
     for name in tracked:
         Path("clone", name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, Path("clone", name))
+    Path("clone/tests/unit/main.o").touch()
     run("sh", "-c", "autoreconf --install && ./configure && make dist", cwd="clone", env=QUICKLY)
     (path,) = Path("clone").glob("revis-*.tar.gz")
     with tarfile.open(path) as tarball:
         packed = {name.partition("/")[2] for name in tarball.getnames()}
     assert tracked - packed == {".gitignore"}
+    assert not [name for name in packed if name.endswith((".o", ".Po", ".dirstamp"))]
     return path
 
 

@@ -106,7 +106,7 @@ def test_no_permission(fast_revis, name, status):
     assert not left_behind()
 
 
-SHORT_JOB = ["correlate", DAT, "--duration=4ms", "-t1ms", "-c32"]
+SHORT_JOB = ["correlate", DAT, "--duration=2ms", "-t1ms", "-c64"]
 
 
 @each_output
