@@ -19,6 +19,7 @@ from slurm import (
     pause_midway,
     slow_job,
 )
+from test_beam import values_of
 
 COMMAND = ["--", *JOB, "-o", "out.uvh5"]
 FOLDER = Path("out.uvh5.slurm")
@@ -52,6 +53,21 @@ def test_an_array_and_its_merge_give_the_single_run(cluster):
         assert json.loads(Path(f"facts_{shard}of3.json").read_text())["shard"]["index"] == shard
     assert "everything is done" in cluster.submit(*COMMAND).stdout
     assert len(cluster.jobs()) == 2
+
+
+@pytest.mark.parametrize("ending", ["fil", "sf"])
+def test_an_array_of_beams(fast_cluster, ending):
+    cluster = fast_cluster
+    cluster.revis("simulate", "mwa", "-o", "in", "--duration=10ms")
+    job = ["beam", "in", "--duration=10ms", "--pointing=33,-23", "--incoherent"]
+    cluster.submit("--shards", 3, "--remove-pieces", "--", *job, "-o", f"out.{ending}")
+    array, merge = cluster.jobs()
+    assert cluster.finish(array, range(3)) + cluster.finish(merge) == [0] * 4
+    cluster.revis(*job, "-o", f"single.{ending}")
+    for beam in (f"beam000.{ending}", f"beam001.{ending}"):
+        assert values_of(f"out_{beam}") == values_of(f"single_{beam}")
+    assert len(list(Path().glob(f"out*.{ending}"))) == 2
+    assert "everything is done" in cluster.submit("--", *job, "-o", f"out.{ending}").stdout
 
 
 def test_an_output_that_is_a_folder(fast_cluster):
