@@ -14,19 +14,6 @@ int rv_group_trials(const rv_search_plan *plan)
                   plan->n_trials);
 }
 
-/* The end of the trials that share the first one's stage. */
-static int stage_end(const rv_search_plan *plan, int first, int end)
-{
-    for (int low = first + 1; low < end;) {
-        int middle = (low + end) / 2;
-        if (plan->trials[middle].stage > plan->trials[first].stage)
-            end = middle;
-        else
-            low = middle + 1;
-    }
-    return end;
-}
-
 double rv_dedisperser_bytes(const rv_search_plan *plan, int first, int end, int n_threads)
 {
     const rv_spectra_facts *f = &plan->spectra.facts;
@@ -39,7 +26,7 @@ double rv_dedisperser_bytes(const rv_search_plan *plan, int first, int end, int 
     double bytes = 0, most_rows = 0, oldest = 0, group_span = 0;
     int n_stages = 0;
     for (int next; first < end; first = next, n_stages++) {
-        next = stage_end(plan, first, end);
+        next = rv_stage_end(plan, first, end);
         double count = next - first, sweep = plan->trials[next - 1].sweep,
                range = sweep - plan->trials[first].sweep;
         double n_rows = fmin(count * n, range + 3.0 * n),
@@ -155,7 +142,7 @@ rv_status rv_dedisperser_init(rv_dedisperser *d, rv_search_plan *plan, const rv_
     RV_TRY(rv_subbands_init(&d->subbands, cleaner, plan->n_subbands, err));
     int64_t room = 0;
     for (int next; first < end; first = next)
-        RV_TRY(plan_stage(d, first, next = stage_end(plan, first, end), &room, err));
+        RV_TRY(plan_stage(d, first, next = rv_stage_end(plan, first, end), &room, err));
     size_t scratch_bytes = 0;
     for (size_t i = 0; i < d->n_groups; i++)
         scratch_bytes = RV_MAX(scratch_bytes, d->groups[i].tree.scratch_bytes);

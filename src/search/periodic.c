@@ -83,9 +83,8 @@ rv_status rv_periodic_search(const rv_periodic *p, rv_hits *hits, rv_advance *ad
     rv_search_plan *plan = p->plan;
     rv_templates templates;
     rv_status st = rv_templates_make(&templates, plan->options->most_drift, err);
-    for (int first = p->first, end = first; st == RV_OK && first < p->end; first = end) {
-        while (end < p->end && plan->trials[end].stage == plan->trials[first].stage)
-            end++;
+    for (int first = p->first, end; st == RV_OK && first < p->end; first = end) {
+        end = rv_stage_end(plan, first, p->end);
         rv_spectrum_searcher searcher;
         st = rv_spectrum_searcher_init(
             &searcher, plan, &templates, hits, plan->trials[first].stage,

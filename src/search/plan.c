@@ -25,6 +25,18 @@ double rv_sweep_s(const rv_spectra_facts *f)
     return f->n_chans > 1 ? rv_dispersion_s(1, rv_spectra_hz(f, f->n_chans - 1), f->top_hz) : 0;
 }
 
+int rv_stage_end(const rv_search_plan *plan, int first, int end)
+{
+    for (int low = first + 1; low < end;) {
+        int middle = (low + end) / 2;
+        if (plan->trials[middle].stage > plan->trials[first].stage)
+            end = middle;
+        else
+            low = middle + 1;
+    }
+    return end;
+}
+
 static rv_status add_trial(rv_search_plan *plan, rv_trial trial, rv_error *err)
 {
     if (plan->n_trials == RV_MAX_TRIALS || trial.sweep > LONGEST_SWEEP)
@@ -110,9 +122,10 @@ static double least_bytes(const void *context, int n_threads)
 {
     const rv_search_plan *plan = context;
     double most = 0;
-    for (int i = 0; i < plan->n_trials; i++)
-        if (i + 1 == plan->n_trials || plan->trials[i + 1].stage != plan->trials[i].stage)
-            most = fmax(most, pass_bytes(plan, i, i + 1, n_threads));
+    for (int end = 0; end < plan->n_trials;) {
+        end = rv_stage_end(plan, end, plan->n_trials);
+        most = fmax(most, pass_bytes(plan, end - 1, end, n_threads));
+    }
     return most;
 }
 

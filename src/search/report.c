@@ -17,10 +17,9 @@
 static json_t *stages_json(const rv_search_plan *plan)
 {
     json_t *stages = json_array();
-    for (int first = 0, end = 0; first < plan->n_trials; first = end) {
+    for (int first = 0, end; first < plan->n_trials; first = end) {
         const rv_trial *trial = &plan->trials[first];
-        while (end < plan->n_trials && plan->trials[end].stage == trial->stage)
-            end++;
+        end = rv_stage_end(plan, first, plan->n_trials);
         json_array_append_new(stages,
                               json_pack("{sf sf si sf}", "low_dm", trial->dm, "high_dm",
                                         plan->trials[end - 1].dm, "n_dms", end - first,
