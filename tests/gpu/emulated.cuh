@@ -5,6 +5,7 @@
 #include "gpu/emulator.h"
 
 #include <algorithm>
+#include <assert.h>
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #define BACKEND_NAME (RV_EMULATED_GPU == 64 ? "hip" : "cuda")
 #define GPU(name) emu##name
 #define UNROLL
+#define UNROLL_FOUR
 #define ROLLED
 
 #define __global__
@@ -47,21 +49,46 @@ static inline uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w)
     return {x, y, z, w};
 }
 
+#define __cosf cosf
+#define __sinf sinf
 #define atomicAdd(address, value) (*(address) += (value))
 #define atomicMax(address, value) (*(address) = std::max(*(address), value))
 #define atomicOr(address, value) (*(address) |= (value))
 #define __double_as_longlong(value) __builtin_bit_cast(long long, value)
 #define __float_as_uint(value) __builtin_bit_cast(uint32_t, value)
 
+static inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t choices)
+{
+    uint32_t out = 0;
+    for (int i = 0; i < 4; i++)
+        out |=
+            (uint8_t)(((uint64_t)high << 32 | low) >> (choices >> 4 * i & 7) * 8) * (1u << 8 * i);
+    return out;
+}
+
+static inline void *shared_memory()
+{
+    return emu_shared;
+}
+
+/* As on an A100, and on AMD's cards. */
+static inline int shared_limit()
+{
+    return (RV_EMULATED_GPU == 32 ? 163 : 64) << 10;
+}
+
 template <class Args>
-static void queue(void (*kernel)(Args), unsigned n_blocks, void *stream, const Args &args)
+static void queue(void (*kernel)(Args), unsigned n_blocks, void *stream, const Args &args,
+                  int shared_bytes = 0)
 {
     struct call {
         void (*kernel)(Args);
         Args args;
     } packed = {kernel, args};
     auto run = [](const void *c) { ((const call *)c)->kernel(((const call *)c)->args); };
-    emu_launch((emuStream_t)stream, {run, n_blocks, 256, RV_EMULATED_GPU == 64 ? 64 : 32}, &packed,
+    assert(shared_bytes <= shared_limit());
+    emu_launch((emuStream_t)stream,
+               {run, n_blocks, 256, RV_EMULATED_GPU == 64 ? 64 : 32, (size_t)shared_bytes}, &packed,
                sizeof packed);
 }
 
@@ -123,10 +150,4 @@ static inline Sums __builtin_amdgcn_mfma_i32_16x16x16i8(uint32_t a, uint32_t b, 
     lane_registers mine = {{a}, {b}, {d[0], d[1], d[2], d[3]}};
     emu_warp_operation(model_16x16x16, &mine);
     return Sums{mine.d[0], mine.d[1], mine.d[2], mine.d[3]};
-}
-
-static inline void sincospif(float x, float *sine, float *cosine)
-{
-    *sine = (float)sin(M_PI * x);
-    *cosine = (float)cos(M_PI * x);
 }

@@ -54,6 +54,7 @@ emuError_t emuMemsetAsync(void *to, int byte, size_t bytes, emuStream_t stream);
 typedef struct {
     void (*run)(const void *args);
     unsigned n_blocks, n_threads, n_lanes;
+    size_t shared_bytes;
 } emu_kernel;
 
 /* Keeps a copy of `args`. A failure shows in emuGetLastError(). */
@@ -64,6 +65,7 @@ typedef struct {
     unsigned x;
 } emu_index;
 extern emu_index threadIdx, blockIdx, gridDim;
+extern void *emu_shared;
 
 void emu_run_kernel(emu_kernel kernel, const void *args);
 void emu_barrier(void);

@@ -3,6 +3,8 @@
 
 #include <assert.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -26,6 +28,7 @@ typedef struct {
 } fibre;
 
 emu_index threadIdx, blockIdx, gridDim;
+void *emu_shared;
 
 static fibre fibres[MAX_THREADS];
 static void *operands[MAX_THREADS];
@@ -117,7 +120,10 @@ void emu_run_kernel(emu_kernel kernel, const void *args)
     running_args = args;
     gridDim.x = kernel.n_blocks;
     unsigned n_warps = kernel.n_threads / kernel.n_lanes;
+    emu_shared = malloc(kernel.shared_bytes + 1);
+    assert(emu_shared);
     for (blockIdx.x = 0; blockIdx.x < kernel.n_blocks; blockIdx.x++) {
+        memset(emu_shared, 0xff, kernel.shared_bytes);
         for (fibre_state state = READY; state != DONE;) {
             for (unsigned i = 0; i < n_warps; i++) { /* every other block goes backwards */
                 fibre_state reached =
@@ -127,4 +133,5 @@ void emu_run_kernel(emu_kernel kernel, const void *args)
             }
         }
     }
+    free(emu_shared);
 }

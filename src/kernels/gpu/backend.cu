@@ -1,4 +1,5 @@
 /* The one file that the GPU compiler sees: the kernels, their launchers and the runtime calls. */
+#include "kernels/gpu/channelise.cuh"
 #include "kernels/gpu/fx.cuh"
 #include "kernels/gpu/gridding.cuh"
 #include "kernels/gpu/integers.cuh"
@@ -18,11 +19,12 @@ static rv_gpu_fault fault(GPU(Error_t) code)
 }
 
 template <class Args>
-static rv_gpu_fault launch(void (*kernel)(Args), size_t n_blocks, void *stream, const Args *args)
+static rv_gpu_fault launch(void (*kernel)(Args), size_t n_blocks, void *stream, const Args *args,
+                           int shared_bytes = 0)
 {
     if (n_blocks > UINT32_MAX / THREADS) /* HIP's limit, which is the lower */
         return "a work unit is too large for one launch";
-    queue(kernel, (unsigned)n_blocks, stream, *args);
+    queue(kernel, (unsigned)n_blocks, stream, *args, shared_bytes);
     return fault(GPU(GetLastError)());
 }
 
@@ -39,9 +41,25 @@ static size_t cell_count(const rv_gpu_cells &cells)
 static rv_gpu_fault launch_integers(void *stream, const rv_gpu_matrix_args *args)
 {
     size_t n_cells = cell_count(args->cells), n_steps = n_cells * args->n_segments * args->n_steps;
+    int bits = turn_bits(args->block),
+        n_staged = shared_limit() > RING_STEPS * STEP_BYTES ? RING_STEPS : 2;
     rv_gpu_fault f =
-        launch(turn, blocks_for(n_steps * group_count(args->block) * RV_GPU_GROUP), stream, args);
-    return f ? f : launch(multiply_integers, n_cells * blocks_per_cell(args->block), stream, args);
+        launch(bits == 4   ? turn<4>
+               : bits == 8 ? turn<8>
+                           : turn<0>,
+               blocks_for(n_steps * group_count(args->block) * RV_GPU_GROUP), stream, args);
+    return f ? f
+             : launch(multiply_integers, n_cells * blocks_per_cell(args->block), stream, args,
+                      n_staged * STEP_BYTES);
+}
+
+template <class Args>
+static rv_gpu_fault launch_fft(void (*in_shared)(Args), void (*in_global)(Args), int n_pieces,
+                               void *stream, const Args *args)
+{
+    const rv_gpu_fft &fft = args->fft;
+    return launch(fft.shared_points ? in_shared : in_global, smaller(fft.n_blocks, n_pieces),
+                  stream, args, fft.shared_points * sizeof(float2));
 }
 
 static rv_gpu_fault launch_floats(void *stream, const rv_gpu_float_args *args)
@@ -49,12 +67,11 @@ static rv_gpu_fault launch_floats(void *stream, const rv_gpu_float_args *args)
     const rv_gpu_block &block = args->block;
     const rv_gpu_cells &cells = args->cells;
     size_t n_samples = (size_t)block.n_inputs * block.n_spectra * cells.average * cells.n_chans;
-    rv_gpu_fault f = args->twiddles
-                         ? launch(channelise,
-                                  smaller(args->n_blocks, divide_up(transform_count(*args),
-                                                                    transforms_at_once(*args))),
-                                  stream, args)
-                         : launch(decode, blocks_for(n_samples), stream, args);
+    rv_gpu_fault f =
+        args->fft.n_points
+            ? launch_fft(channelise<true>, channelise<false>,
+                         divide_up(transform_count(*args), args->fft.at_once), stream, args)
+            : launch(decode, blocks_for(n_samples), stream, args);
     return f ? f
              : launch(multiply_floats,
                       blocks_for(cell_count(cells) * square_count(block) * args->n_parts), stream,
@@ -152,14 +169,11 @@ static rv_gpu_backend make_backend()
         return launch(spread, args->n_pieces, stream, args);
     };
     b.fx_transform = [](void *stream, const rv_gpu_fx_args *args) {
-        return launch(fx_transform,
-                      smaller(args->n_blocks, args->band.n_inputs * fx_pieces_each(*args)), stream,
-                      args);
+        return launch_fft(fx_transform<true>, fx_transform<false>,
+                          args->band.n_inputs * fx_pieces_each(*args), stream, args);
     };
     b.fx_multiply = [](void *stream, const rv_gpu_fx_args *args) {
-        return launch(fx_multiply,
-                      blocks_for((size_t)fx_square_count(args->band) * args->band.n_chans), stream,
-                      args);
+        return launch(fx_multiply, blocks_for(fx_multiply_threads(args->band)), stream, args);
     };
     add_pulsar_launchers(b);
     return b;

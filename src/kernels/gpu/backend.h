@@ -18,14 +18,17 @@ extern "C" {
 #endif
 
 enum {
-    RV_GPU_GROUP = 16, /* inputs in a fragment */
-    RV_GPU_STEP = 32,  /* samples of each */
-    RV_GPU_FRAGMENT_BYTES = RV_GPU_GROUP * RV_GPU_STEP,
+    RV_GPU_GROUP = 16,                                   /* inputs in a fragment */
+    RV_GPU_STEP = 32,                                    /* samples of each */
+    RV_GPU_GROUP_BYTES = 2 * RV_GPU_GROUP * RV_GPU_STEP, /* real and imaginary */
     RV_GPU_MAX_SEGMENT_ROWS = 32768, /* each adds at most 2^15 to a 32-bit sum */
     RV_GPU_SQUARE = 4,               /* a thread of the float kernel takes 4 x 4 inputs */
-    RV_GPU_SHARED_POINTS = 2048,     /* a longer FFT works in global memory */
     RV_GPU_MAX_PASSES = 20,
 };
+
+/* Where half a step of an input's real parts lies, in vectors of 16 bytes. Its imaginary parts are
+ * halves 2 and 3. Hopper's tensor cores read this order from shared memory by themselves. */
+#define RV_GPU_VECTOR(input, half) ((input) / 8 * 32 + (half)*8 + (input) % 8)
 
 typedef struct {
     int position, loss_group;
@@ -78,10 +81,20 @@ typedef struct {
     rv_gpu_block block;
     rv_gpu_cells cells;
     int mixed, run_segments, n_segments, n_steps; /* the last is for each segment */
-    uint8_t *panels; /* [cell][segment][step][group][re, im] fragments */
-    int *totals;     /* of real parts, [cell][segment][input]; zeroed */
+    uint8_t *panels; /* [cell][segment][step], and then by RV_GPU_VECTOR */
+    int *totals;     /* of imaginary parts, [cell][segment][input]; zeroed */
     double *sums;    /* RV_ACROSS_INPUTS, [integration][channel] */
 } rv_gpu_matrix_args;
+
+/* How a block of threads makes complex transforms. kernels/gpu/fft_plan.h fills it. */
+typedef struct {
+    int n_points, n_passes, radices[RV_GPU_MAX_PASSES];
+    int at_once, n_blocks; /* transforms in a block, and the most blocks in a launch */
+    int shared_points;     /* room in shared memory; or 0, if they are made in `scratch` */
+    const float *twiddles; /* exp(-i pi k / n_points), for k below 2 n_points */
+    const int *places;     /* of each bin, after the passes */
+    float *scratch;        /* two transforms for each block */
+} rv_gpu_fft;
 
 /* One bin of an FFT, as a part of a channel. */
 typedef struct {
@@ -100,14 +113,11 @@ typedef struct {
     rv_gpu_cells cells;
     float *spectra; /* complex, [input][spectrum][averaged][channel of the pass] */
 
-    /* For an FFT of `n_points` complex points. */
-    int n_points, n_taps;
+    rv_gpu_fft fft; /* of no points, if the samples are spectra already */
+    int n_taps;
     const float *taps;          /* NULL, or a filter that is centred on each transform's samples */
     const rv_gpu_term *terms;   /* by native channel; NULL if those are the bins themselves */
     const rv_gpu_phase *phases; /* of terms, [integration][band of the tile][input]; or NULL */
-    const float *twiddles;      /* exp(-i pi k / n_points), for k below 2 n_points */
-    float *scratch;             /* two transforms for each of `n_blocks`, if they are long */
-    int n_blocks, n_passes, radices[RV_GPU_MAX_PASSES];
 
     /* The rows of a cell are shared among `n_parts` sets of sums. */
     int n_parts;
@@ -137,7 +147,8 @@ typedef struct {
     void *out;
 } rv_gpu_gather_args;
 
-/* out[16][16] = a[16][32] . b[16][32]', by the instruction that the matrix kernel uses. */
+/* out[16][16] = a group's real parts times its imaginary ones, by the instruction that the matrix
+ * kernel uses. */
 typedef struct {
     const uint8_t *fragments;
     int *out;
@@ -152,16 +163,13 @@ typedef struct {
     int n_pieces, plane;
 } rv_gpu_grid_args;
 
-/* Some segments of a band. A transform is `n_parts` interleaved ones of `part_points`, whose tables
- * are as in rv_gpu_float_args. */
+/* Some segments of a band. A transform is `n_parts` interleaved ones. */
 typedef struct {
     rv_fx_band band;
     int first_segment, n_segments;
     bool is_complex; /* the inputs that are transformed */
-    int n_parts, part_points;
-    const float *twiddles;
-    float *scratch;
-    int n_blocks, n_passes, radices[RV_GPU_MAX_PASSES];
+    int n_parts;
+    rv_gpu_fft fft; /* of a part */
     float *spectra; /* complex, [input][segment][channel] */
     float *sums;    /* as in rv_fx_multiply */
 } rv_gpu_fx_args;

@@ -15,7 +15,8 @@ const rv_trial_shape rv_gpu_checks[RV_N_GPU_CHECKS] = {
     {"4+4-bit matrix", MATRIX, 4, RV_TRIAL_SIGNED, 19, 1, 3, 2, 1, 21, .has_losses = true},
     {"2-bit float", FLOAT, 2, RV_TRIAL_HALF, 5, 1, 5, 2, 1, 70, .has_losses = true},
     {"real FFT of 120", FLOAT, 2, RV_TRIAL_HALF, 2, 1, 120, 40, 1, 1, 240, .has_losses = true},
-    {"8+8-bit matrix, ragged", MATRIX, 8, RV_TRIAL_OFFSET, 147, 1, 3, 2, 2, 50, .has_losses = true},
+    {"8+8-bit matrix, ragged", MATRIX, 8, RV_TRIAL_OFFSET, 147, 1, 3, 2, 2, 170,
+     .has_losses = true},
     {"1-bit matrix", MATRIX, 1, RV_TRIAL_HALF, 33, 2, 2, 1, 3, 40, .has_losses = true},
     {"all -8", MATRIX, 4, RV_TRIAL_SIGNED, 16, 1, 1, 1, 1, 1, .is_extreme = true},
     {"all -128, past 2^31", MATRIX, 8, RV_TRIAL_SIGNED, 2, 1, 3, 3, 1, 22001, .is_extreme = true},
@@ -25,7 +26,7 @@ const rv_trial_shape rv_gpu_checks[RV_N_GPU_CHECKS] = {
     {"float with gains", FLOAT, 8, RV_TRIAL_HALF, 13, 2, 37, 5, 4, 31, .has_gains = true},
     {"complex FFT of 154", FLOAT, 4, RV_TRIAL_OFFSET, 3, 3, 154, 3, 3, 7, 154, .has_gains = true,
      .has_losses = true},
-    {"complex FFT of 2400", FLOAT, 8, RV_TRIAL_SIGNED, 2, 1, 2400, 7, 1, 2, 2400,
+    {"complex FFT of 4480", FLOAT, 8, RV_TRIAL_SIGNED, 2, 1, 4480, 7, 1, 1, 4480,
      .has_losses = true},
     {"real FFT of 1", FLOAT, 1, RV_TRIAL_HALF, 3, 2, 1, 1, 2, 300, 2, .has_losses = true},
     {"filterbank with phases", FLOAT, 8, RV_TRIAL_SIGNED, 3, 2, 12, 3, 2, 6, 15, .n_taps = 4},
@@ -184,8 +185,8 @@ static rv_status compare_product(const int8_t *fragments, const int *product, rv
     for (int i = 0; i < RV_GPU_GROUP * RV_GPU_GROUP; i++) {
         int row = i / RV_GPU_GROUP, column = i % RV_GPU_GROUP, want = 0;
         for (int k = 0; k < RV_GPU_STEP; k++)
-            want += fragments[row * RV_GPU_STEP + k] *
-                    fragments[RV_GPU_FRAGMENT_BYTES + column * RV_GPU_STEP + k];
+            want += fragments[16 * RV_GPU_VECTOR(row, k / 16) + k % 16] *
+                    fragments[16 * RV_GPU_VECTOR(column, 2 + k / 16) + k % 16];
         if (product[i] != want)
             return rv_fail(err, RV_DIFFERENT,
                            "one matrix product: row %d, column %d: %d where plain C gives %d", row,
@@ -197,7 +198,7 @@ static rv_status compare_product(const int8_t *fragments, const int *product, rv
 rv_status rv_check_gpu_instruction(int device, uint64_t seed, bool *has_matrix_instruction,
                                    rv_error *err)
 {
-    uint8_t fragments[2 * RV_GPU_FRAGMENT_BYTES];
+    uint8_t fragments[RV_GPU_GROUP_BYTES];
     int product[RV_GPU_GROUP * RV_GPU_GROUP], has_one = 0;
     for (int i = 0; i < RV_COUNT(fragments); i++)
         fragments[i] = (uint8_t)rv_random(&seed);

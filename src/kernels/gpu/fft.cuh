@@ -1,8 +1,20 @@
-/* Unpacking and a Stockham FFT in one kernel. A block of threads takes as many whole transforms
- * as fit its shared memory. A real transform of 2n samples is a complex one of n, unpicked. */
+/* An FFT in place, by decimation in frequency. A block of threads takes as many whole transforms
+ * as fit its shared memory, or one in global memory. Bin k is left at `places[k]`. */
 #pragma once
 
-#include "kernels/gpu/floats.cuh"
+#include "kernels/gpu/port.cuh"
+
+DEVICE float2 times(float2 a, float2 b)
+{
+    return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
+}
+
+/* Good to 5e-7, for at most half a turn either way. */
+DEVICE float2 turned(float2 value, float turns)
+{
+    const float angle = 6.28318530717958648f * turns;
+    return times(value, make_float2(__cosf(angle), __sinf(angle)));
+}
 
 DEVICE float2 plus(float2 a, float2 b)
 {
@@ -67,177 +79,139 @@ DEVICE void butterfly(float2 (&v)[5])
     v[3] = plus_scaled(plus_scaled(second, -SIN_144, outer_odd), SIN_72, inner_odd);
 }
 
-/* One pass over `count` transforms of `n` points, which joins pieces of length `done`. */
-struct fft_pass {
-    float2 *in;
-    const float2 *twiddles;
-    float2 *out;
-    int n, count, done;
+/* v * exp(-2 pi i k / 16), for a constant k up to 9. */
+DEVICE float2 times_sixteenths(float2 v, int k)
+{
+    constexpr float C = 0.923879532511286756f, S = 0.382683432365089772f, R = 0.707106781186547524f;
+    v = k >= 8 ? make_float2(-v.x, -v.y) : k >= 4 ? times_minus_i(v) : v;
+    k %= 4;
+    return k == 0 ? v
+                  : times(v, k == 1   ? make_float2(C, -S)
+                             : k == 2 ? make_float2(R, -R)
+                                      : make_float2(S, -C));
+}
+
+/* For 8 and 16 points. */
+template <int N> DEVICE void butterfly(float2 (&v)[N])
+{
+    float2 rows[4][N / 4];
+    UNROLL
+    for (int j = 0; j < N / 4; j++) {
+        float2 column[4] = {v[j], v[j + N / 4], v[j + N / 2], v[j + 3 * N / 4]};
+        butterfly(column);
+        UNROLL
+        for (int k = 0; k < 4; k++)
+            rows[k][j] = times_sixteenths(column[k], 16 / N * j * k);
+    }
+    UNROLL
+    for (int k = 0; k < 4; k++) {
+        butterfly(rows[k]);
+        UNROLL
+        for (int j = 0; j < N / 4; j++)
+            v[k + 4 * j] = rows[k][j];
+    }
+}
+
+/* The transforms of a block, end to end. */
+template <bool IS_SHARED> struct fft_points {
+    float2 *memory;
+
+    /* Each sixteen are shuffled, so that no power-of-two stride falls on one bank. */
+    __device__ __forceinline__ float2 &operator[](unsigned i) const
+    {
+        return memory[IS_SHARED ? i ^ ((i >> 4 ^ i >> 8 ^ i >> 12) & 15) : i];
+    }
 };
 
-template <int RADIX> DEVICE void small_radix_pass(const fft_pass &p)
+template <bool IS_SHARED>
+DEVICE fft_points<IS_SHARED> points_of(const rv_gpu_fft &fft, int half = 0)
 {
-    int stride = p.n / RADIX, turn = 2 * stride / p.done;
-    for (int i = threadIdx.x; i < p.count * stride; i += THREADS) {
-        int j = i % stride, base = (i - j) * RADIX, k = j % p.done;
-        float2 v[RADIX];
+    return {IS_SHARED ? (float2 *)shared_memory() + half * fft.shared_points / 2
+                      : (float2 *)fft.scratch + (size_t)(2 * blockIdx.x + half) * fft.n_points};
+}
+
+/* One pass over `count` points, which splits pieces of `length`. */
+struct fft_pass {
+    const float2 *twiddles;
+    unsigned count, length, turn; /* twiddles[turn] is one point's share of a piece's turn */
+};
+
+template <int RADIX, class Points> DEVICE void small_radix_pass(Points points, fft_pass p)
+{
+    const unsigned stride = p.length / RADIX;
+    for (unsigned i = threadIdx.x; i < p.count / RADIX; i += THREADS) {
+        const unsigned j = i % stride, first = (i - j) * RADIX + j;
+        float2 v[RADIX], w[RADIX];
+        w[1] = p.twiddles[j * p.turn];
         UNROLL
         for (int r = 0; r < RADIX; r++)
-            v[r] =
-                r ? times(p.in[base + j + r * stride], p.twiddles[r * k * turn]) : p.in[base + j];
+            v[r] = points[first + r * stride];
         butterfly(v);
+        if (stride > 1) {
+            UNROLL
+            for (int r = 1; r < RADIX; r++) {
+                if (r > 1)
+                    w[r] = times(w[r / 2], w[r - r / 2]);
+                v[r] = times(v[r], w[r]);
+            }
+        }
         UNROLL
         for (int r = 0; r < RADIX; r++)
-            p.out[base + (j - k) * RADIX + k + r * p.done] = v[r];
+            points[first + r * stride] = v[r];
     }
 }
 
 /* Any other factor, by a plain sum for each output. */
-DEVICE void large_radix_pass(const fft_pass &p, int radix)
+template <class Points>
+DEVICE void large_radix_pass(Points points, Points spare, fft_pass p, unsigned radix)
 {
-    int stride = p.n / radix, length = p.done * radix;
-    for (int i = threadIdx.x; i < p.count * p.n; i += THREADS) {
-        int at = i % p.n, k = at % length;
-        const float2 *in = p.in + (i - at) + at / length * p.done + k % p.done;
+    const unsigned stride = p.length / radix;
+    for (unsigned i = threadIdx.x; i < p.count; i += THREADS) {
+        const unsigned j = i % stride, k = i / stride % radix, first = i - k * stride;
         float2 sum = make_float2(0, 0);
-        for (int r = 0, phase = 0; r < radix; r++, phase = (phase + k) % length)
-            sum = plus(sum, times(in[r * stride], p.twiddles[phase * (2 * p.n / length)]));
-        p.out[i] = sum;
+        for (unsigned r = 0, phase = 0; r < radix; r++, phase += phase + k < radix ? k : k - radix)
+            sum = plus(sum, times(points[first + r * stride], p.twiddles[phase * stride * p.turn]));
+        spare[i] = times(sum, p.twiddles[j * k * p.turn]);
     }
+    __syncthreads();
+    for (unsigned i = threadIdx.x; i < p.count; i += THREADS)
+        points[i] = spare[i];
 }
 
-/* Every thread of the block must call it. Gives the bins. */
-DEVICE const float2 *all_passes(fft_pass p, int n_passes, const int *radices)
+/* Every thread of the block must call it. It starts and ends with a barrier. */
+template <bool IS_SHARED> DEVICE void transform_points(const rv_gpu_fft &fft, int n_transforms)
 {
-    for (int pass = 0; pass < n_passes; pass++) {
-        int radix = radices[pass];
+    const fft_points<IS_SHARED> points = points_of<IS_SHARED>(fft);
+    fft_pass p = {(const float2 *)fft.twiddles, (unsigned)(n_transforms * fft.n_points),
+                  (unsigned)fft.n_points, 2};
+    __syncthreads();
+    for (int pass = 0; pass < fft.n_passes; pass++) {
+        const unsigned radix = fft.radices[pass];
         switch (radix) {
-        case 2: small_radix_pass<2>(p); break;
-        case 3: small_radix_pass<3>(p); break;
-        case 4: small_radix_pass<4>(p); break;
-        case 5: small_radix_pass<5>(p); break;
-        default: large_radix_pass(p, radix);
+        case 2: small_radix_pass<2>(points, p); break;
+        case 3: small_radix_pass<3>(points, p); break;
+        case 4: small_radix_pass<4>(points, p); break;
+        case 5: small_radix_pass<5>(points, p); break;
+        case 8: small_radix_pass<8>(points, p); break;
+        case 16: small_radix_pass<16>(points, p); break;
+        default: large_radix_pass(points, points_of<IS_SHARED>(fft, 1), p, radix);
         }
         __syncthreads();
-        p = {p.out, p.twiddles, p.in, p.n, p.count, p.done * radix};
+        p.length /= radix;
+        p.turn *= radix;
     }
-    return p.in;
 }
 
-/* Transforms are numbered by input, then band, then time. */
-struct transform {
-    int input, band, spectrum;
+/* To load and store its transforms, a block splits into teams, which each take one at a time. */
+struct team {
+    int number, count, member, size;
 };
 
-BOTH int first_band(const rv_gpu_cells &cells)
+DEVICE team team_of(const rv_gpu_fft &fft)
 {
-    return cells.first_chan / cells.band_chans;
-}
-
-BOTH int band_count(const rv_gpu_cells &cells)
-{
-    return divide_up(cells.first_chan + cells.n_chans, cells.band_chans) - first_band(cells);
-}
-
-BOTH int transform_count(const rv_gpu_float_args &args)
-{
-    return args.block.n_inputs * band_count(args.cells) * args.block.n_spectra;
-}
-
-BOTH int transforms_at_once(const rv_gpu_float_args &args)
-{
-    return args.n_points < RV_GPU_SHARED_POINTS ? RV_GPU_SHARED_POINTS / args.n_points : 1;
-}
-
-DEVICE transform transform_at(const rv_gpu_float_args &args, int index)
-{
-    int series = index / args.block.n_spectra, n_bands = band_count(args.cells);
-    return {series / n_bands, first_band(args.cells) + series % n_bands,
-            index % args.block.n_spectra};
-}
-
-/* Point `at` of the transform whose own samples start at `time`. */
-DEVICE float2 filtered(const rv_gpu_float_args &args, series s, int time, int at)
-{
-    float2 sum = make_float2(0, 0);
-    time -= ((args.n_taps - 1) * args.n_points + 1) / 2;
-    for (; at < args.n_taps * args.n_points; at += args.n_points)
-        sum = plus_scaled(sum, args.taps[at], sample_at(args.block, s, time + at));
-    return sum;
-}
-
-DEVICE void unpack(const rv_gpu_float_args &args, int first, int count, float2 *points)
-{
-    const rv_gpu_block &block = args.block;
-    int n = args.n_points;
-    for (int i = threadIdx.x; i < count * n; i += THREADS) {
-        transform t = transform_at(args, first + i / n);
-        series s = series_of(block, block.inputs[t.input], args.cells.band_starts[t.band]);
-        int time = t.spectrum * n + i % n;
-        points[i] = args.taps          ? filtered(args, s, t.spectrum * n, i % n)
-                    : block.is_complex ? sample_at(block, s, time)
-                                       : make_float2(sample_at(block, s, 2 * time).x,
-                                                     sample_at(block, s, 2 * time + 1).x);
-    }
-}
-
-/* Bin k of a real series, from the transform `z` of its even and odd samples as complex pairs. */
-DEVICE float2 real_bin(const float2 *z, int k, int n, const float2 *twiddles)
-{
-    float2 mirror = z[k ? n - k : 0];
-    mirror.y = -mirror.y;
-    float2 twice = plus(plus(z[k], mirror), times(times_minus_i(minus(z[k], mirror)), twiddles[k]));
-    return make_float2(0.5f * twice.x, 0.5f * twice.y);
-}
-
-DEVICE float2 term_of(const rv_gpu_float_args &args, transform t, const float2 *bins, int native)
-{
-    const rv_gpu_cells &cells = args.cells;
-    rv_gpu_term term = args.terms[native];
-    float re = 1, im = 0;
-    if (args.phases) {
-        int cell =
-            integration_of(cells, t.spectrum) * (cells.tile_chans / cells.band_chans) + t.band;
-        rv_gpu_phase phase = args.phases[(size_t)cell * args.block.n_inputs + t.input];
-        double turns = phase.turns + phase.slope_s * term.offset_hz;
-        sincospif(2 * (float)(turns - rint(turns)), &im, &re);
-    }
-    return times(bins[term.bin], make_float2(term.amplitude * re, term.amplitude * im));
-}
-
-DEVICE void put_bins(const rv_gpu_float_args &args, int first, int count, const float2 *bins)
-{
-    const rv_gpu_cells &cells = args.cells;
-    int n = args.n_points, each = cells.band_chans * cells.average;
-    for (int i = threadIdx.x; i < count * each; i += THREADS) {
-        transform t = transform_at(args, first + i / each);
-        int chan = t.band * cells.band_chans + i % cells.band_chans;
-        int averaged = i % each / cells.band_chans, k = first_native_of(cells, chan) + averaged;
-        if (chan < cells.first_chan || chan >= cells.first_chan + cells.n_chans)
-            continue;
-        const float2 *z = bins + i / each * n;
-        float2 value = make_float2(0, 0);
-        if (args.terms)
-            value = term_of(args, t, z, k);
-        else if (k < n)
-            value = args.block.is_complex ? z[k] : real_bin(z, k, n, (const float2 *)args.twiddles);
-        put_spectrum(args, t.input, t.spectrum, averaged, chan, value);
-    }
-}
-
-KERNEL void channelise(const rv_gpu_float_args args)
-{
-    __shared__ float2 shared[2 * RV_GPU_SHARED_POINTS];
-    int n = args.n_points, batch = transforms_at_once(args), total = transform_count(args);
-    float2 *memory =
-        n <= RV_GPU_SHARED_POINTS ? shared : (float2 *)args.scratch + 2 * (size_t)n * blockIdx.x;
-
-    for (int first = blockIdx.x * batch; first < total; first += gridDim.x * batch) {
-        int count = smaller(batch, total - first);
-        unpack(args, first, count, memory);
-        __syncthreads();
-        fft_pass pass = {memory, (const float2 *)args.twiddles, memory + batch * n, n, count, 1};
-        put_bins(args, first, count, all_passes(pass, args.n_passes, args.radices));
-        __syncthreads();
-    }
+    int count = 1;
+    while (count < 32 && 2 * count <= fft.at_once)
+        count *= 2;
+    const int size = THREADS / count;
+    return {(int)threadIdx.x / size, count, (int)threadIdx.x % size, size};
 }

@@ -2,14 +2,10 @@
  * doubles every 64 rows, so those of 8-bit integers are exact. */
 #pragma once
 
+#include "kernels/gpu/fft.cuh"
 #include "kernels/gpu/samples.cuh"
 
 constexpr int FLOAT_ROWS = 64;
-
-DEVICE float2 times(float2 a, float2 b)
-{
-    return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
-}
 
 /* Stores one sample of channel `chan` of the tile, with its gain. */
 DEVICE void put_spectrum(const rv_gpu_float_args &args, int input, int spectrum, int averaged,
@@ -55,6 +51,7 @@ DEVICE void sum_rows(const float2 *const *a, const float2 *const *b, size_t firs
                      int stride, square_sums &sums)
 {
     float re[RV_GPU_SQUARE][RV_GPU_SQUARE] = {}, im[RV_GPU_SQUARE][RV_GPU_SQUARE] = {};
+    UNROLL_FOUR
     for (size_t at = first * stride; n_rows > 0; n_rows--, at += stride) {
         float2 columns[RV_GPU_SQUARE];
         UNROLL

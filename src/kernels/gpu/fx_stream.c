@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-enum { SPECTRA_BYTES = 256 << 20, SCRATCH_BYTES = 64 << 20, MAX_BLOCKS = 2048, MAX_PARTS = 16 };
-enum { DATA, INPUTS, SEGMENTS, GAPS, SPECTRA, SUMS, SCRATCH, TWIDDLES, N_BUFFERS = TWIDDLES + 2 };
+enum { SPECTRA_BYTES = 128 << 20, MAX_PARTS = 16 };
+enum { DATA, INPUTS, SEGMENTS, GAPS, SPECTRA, SUMS, FFTS, N_BUFFERS = FFTS + 2 };
 
 struct rv_fx_stream {
     int device, batch;
@@ -19,18 +19,14 @@ struct rv_fx_stream {
 
 static rv_gpu_fx_args plan_transform(int n_chans, bool is_complex)
 {
-    int n_points = is_complex ? n_chans : 2 * n_chans, n_parts = 1;
-    while (n_parts <= MAX_PARTS &&
-           (n_points % n_parts || n_points / n_parts > RV_GPU_SHARED_POINTS))
-        n_parts++;
-    bool fits = n_parts <= MAX_PARTS;
-    rv_gpu_fx_args args = {.is_complex = is_complex,
-                           .n_parts = fits ? n_parts : 1,
-                           .part_points = fits ? n_points / n_parts : n_points,
-                           .n_blocks =
-                               fits ? MAX_BLOCKS
-                                    : (int)rv_clamp(SCRATCH_BYTES / 16 / n_points, 8, MAX_BLOCKS)};
-    args.n_passes = rv_gpu_factorise(args.part_points, args.radices);
+    int n_points = is_complex ? n_chans : 2 * n_chans;
+    rv_gpu_fx_args args = {.is_complex = is_complex};
+    for (args.n_parts = 1; args.n_parts <= MAX_PARTS; args.n_parts++)
+        if (n_points % args.n_parts == 0 &&
+            (args.fft = rv_gpu_fft_plan(n_points / args.n_parts)).shared_points)
+            return args;
+    args.n_parts = 1;
+    args.fft = rv_gpu_fft_plan(n_points);
     return args;
 }
 
@@ -45,11 +41,7 @@ static rv_fx_stream sized(const rv_fx_limits *limits)
     s.sizes[SUMS] = rv_fx_sum_floats(limits->n_inputs, limits->n_chans) * sizeof(float);
     for (int kind = 0; kind < 2; kind++) {
         s.kinds[kind] = plan_transform(limits->n_chans, kind);
-        size_t two_transforms = 16 * (size_t)s.kinds[kind].part_points;
-        s.sizes[TWIDDLES + kind] = two_transforms;
-        if (s.kinds[kind].part_points > RV_GPU_SHARED_POINTS)
-            s.sizes[SCRATCH] =
-                RV_MAX(s.sizes[SCRATCH], (size_t)s.kinds[kind].n_blocks * two_transforms);
+        s.sizes[FFTS + kind] = rv_gpu_fft_bytes(&s.kinds[kind].fft);
     }
     return s;
 }
@@ -90,16 +82,9 @@ rv_status rv_fx_stream_new(rv_fx_stream **out, int device, const rv_fx_limits *l
     for (int i = 0; i < N_BUFFERS; i++)
         if (s->sizes[i] > 0)
             RV_GPU_CALL(s, allocate, &s->buffers[i], s->sizes[i]);
-    for (int kind = 0; kind < 2; kind++) {
-        float *twiddles = rv_gpu_twiddles(s->kinds[kind].part_points);
-        if (!twiddles)
-            return rv_out_of_memory(err);
-        put(s, TWIDDLES + kind, twiddles, s->sizes[TWIDDLES + kind]);
-        rv_status st = rv_fx_stream_wait(s, err);
-        free(twiddles);
-        RV_TRY(st);
-    }
-    return RV_OK;
+    for (int kind = 0; !s->fault && kind < 2; kind++)
+        s->fault = rv_gpu_fft_place(s->queue, &s->kinds[kind].fft, s->buffers[FFTS + kind]);
+    return rv_fx_stream_wait(s, err);
 }
 
 void rv_fx_stream_load(rv_fx_stream *s, const void *data, size_t bytes)
@@ -126,8 +111,6 @@ void rv_fx_stream_queue(rv_fx_stream *s, const rv_fx_band *band, float *sums)
                                       band->n_gaps,     band->n_chans};
             args->first_segment = first;
             args->n_segments = RV_MIN(s->batch, band->n_segments - first);
-            args->twiddles = s->buffers[TWIDDLES + kind];
-            args->scratch = s->buffers[SCRATCH];
             args->spectra = s->buffers[SPECTRA];
             args->sums = s->buffers[SUMS];
             if (has_kind[kind])
@@ -169,7 +152,7 @@ static rv_status run_trial(int device, const rv_fx_trial *trial, rv_error *err)
 rv_status rv_check_gpu_fx(int device, uint64_t seed, bool is_quick, rv_error *err)
 {
     /* Inputs and channels: many at once, odd factors, in parts, and in global memory. */
-    static const int shapes[][2] = {{5, 64}, {3, 105}, {4, 4096}, {2, 17 * 17 * 19}};
+    static const int shapes[][2] = {{5, 64}, {3, 105}, {4, 8192}, {2, 71 * 71}};
     rv_status st = RV_OK;
     for (int i = 0; st == RV_OK && i < (is_quick ? 1 : RV_COUNT(shapes)); i++) {
         rv_fx_trial trial;

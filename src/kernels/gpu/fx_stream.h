@@ -2,6 +2,7 @@
 #ifndef RV_KERNELS_GPU_FX_STREAM_H
 #define RV_KERNELS_GPU_FX_STREAM_H
 
+#include "kernels/gpu/fft_plan.h"
 #include "kernels/gpu/queue.h"
 
 /* The most that any band has. All have these channels. */

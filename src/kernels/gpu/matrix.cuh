@@ -1,7 +1,7 @@
 /* A 16 x 16 product of 32 signed bytes, by the matrix instruction of each kind of GPU.
  *
- * A fragment is [16 inputs][32 bytes] in shared memory. The order of the bytes in a sum does not
- * matter as long as both sides agree, so each lane takes eight adjacent ones. Each kind defines:
+ * A fragment is 32 bytes of each of 16 inputs, placed by RV_GPU_VECTOR. The order of the bytes in
+ * a sum does not matter as long as both sides agree. Each kind defines:
  *
  *   LANES                          threads that work together
  *   fragment, load(), inverted()   one lane's share; inverted() gives -1 - x for each byte x
@@ -28,6 +28,25 @@
 constexpr int LANES = MATRIX_LANES ? MATRIX_LANES : 32;
 constexpr int LANE_SUMS = RV_GPU_GROUP * RV_GPU_GROUP / LANES;
 
+constexpr int GROUP_VECTORS = RV_GPU_GROUP_BYTES / sizeof(uint4),
+              IMAGINARY_VECTORS = GROUP_VECTORS / 4;
+
+BOTH constexpr int vector_of(int input, int half)
+{
+    return RV_GPU_VECTOR(input, half);
+}
+
+DEVICE int dot_bytes(uint32_t a, uint32_t b, int sum)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
+    return __dp4a((int)a, (int)b, sum);
+#else
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += (int8_t)(a >> shift) * (int8_t)(b >> shift);
+    return sum;
+#endif
+}
+
 DEVICE int lane()
 {
     return threadIdx.x % LANES;
@@ -41,7 +60,9 @@ struct fragment {
 
 DEVICE fragment load(const void *bytes)
 {
-    return {((const uint2 *)bytes)[lane()], ((const uint2 *)bytes)[LANES + lane()]};
+    const uint32_t *words = (const uint32_t *)bytes + lane();
+    return {make_uint2(words[0], words[4 * vector_of(0, 1)]),
+            make_uint2(words[4 * vector_of(8, 0)], words[4 * vector_of(8, 1)])};
 }
 
 DEVICE fragment inverted(fragment f)
@@ -82,7 +103,7 @@ typedef uint2 fragment;
 
 DEVICE fragment load(const void *bytes)
 {
-    return ((const uint2 *)bytes)[lane() % 16 * 4 + lane() / 16];
+    return ((const uint2 *)bytes)[2 * vector_of(lane() % 16, lane() / 32) + lane() / 16 % 2];
 }
 
 DEVICE fragment inverted(fragment f)
@@ -143,26 +164,15 @@ DEVICE int sum_column(int)
     return lane() % 16;
 }
 
-DEVICE int dot_bytes(uint32_t a, uint32_t b, int sum)
-{
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
-    return __dp4a((int)a, (int)b, sum);
-#else
-    for (int shift = 0; shift < 32; shift += 8)
-        sum += (int8_t)(a >> shift) * (int8_t)(b >> shift);
-    return sum;
-#endif
-}
-
 DEVICE void multiply_add(int *sums, fragment a, fragment b)
 {
-    constexpr int WORDS = RV_GPU_STEP / 4;
     ROLLED
-    for (int word = 0; word < WORDS; word++) {
+    for (int word = 0; word < RV_GPU_STEP / 4; word++) {
         UNROLL
         for (int i = 0; i < LANE_SUMS; i++)
-            sums[i] = dot_bytes(a.words[sum_row(i) * WORDS + word] ^ a.flip,
-                                b.words[sum_column(i) * WORDS + word] ^ b.flip, sums[i]);
+            sums[i] = dot_bytes(a.words[4 * vector_of(sum_row(i), word / 4) + word % 4] ^ a.flip,
+                                b.words[4 * vector_of(sum_column(i), word / 4) + word % 4] ^ b.flip,
+                                sums[i]);
     }
 }
 
@@ -171,7 +181,8 @@ DEVICE void multiply_add(int *sums, fragment a, fragment b)
 KERNEL void probe(const rv_gpu_probe_args args)
 {
     int sums[LANE_SUMS] = {};
-    multiply_add(sums, load(args.fragments), load(args.fragments + RV_GPU_FRAGMENT_BYTES));
+    multiply_add(sums, load(args.fragments),
+                 load((const uint4 *)args.fragments + IMAGINARY_VECTORS));
     UNROLL
     for (int i = 0; i < LANE_SUMS; i++)
         if (threadIdx.x < LANES)

@@ -9,34 +9,74 @@
 #include <hip/hip_runtime.h>
 #define BACKEND_NAME "hip"
 #define GPU(name) hip##name
+#define SHARED_LIMIT hipDeviceAttributeMaxSharedMemoryPerBlock
 typedef hipDeviceProp_t device_properties;
 #else
 #include <cuda_runtime.h>
 #define BACKEND_NAME "cuda"
 #define GPU(name) cuda##name
+#define SHARED_LIMIT cudaDevAttrMaxSharedMemoryPerBlockOptin
 typedef cudaDeviceProp device_properties;
 #endif
 
 constexpr int THREADS = 256; /* in every block */
 
 #define KERNEL static __global__ __launch_bounds__(THREADS)
+#ifdef __CUDACC__ /* three blocks' points fit in a large card's shared memory, so their registers  \
+                     should too */
+#define FFT_KERNEL static __global__ __launch_bounds__(THREADS, IS_SHARED ? 3 : 1)
+#else
+#define FFT_KERNEL KERNEL
+#endif
 #define DEVICE static __device__ __forceinline__
 #define BOTH static __host__ __device__ __forceinline__
 
 #ifndef RV_EMULATED_GPU
 #define UNROLL _Pragma("unroll")
+#define UNROLL_FOUR _Pragma("unroll 4")
 #define ROLLED _Pragma("unroll 1")
 
-template <class Args>
-static void queue(void (*kernel)(Args), unsigned n_blocks, void *stream, const Args &args)
+/* As much as the launch asked for. */
+DEVICE void *shared_memory()
 {
-    kernel<<<n_blocks, THREADS, 0, (GPU(Stream_t))stream>>>(args);
+    extern __shared__ __attribute__((aligned(128))) uint4 dynamic[];
+    return dynamic;
+}
+
+/* The most that a block can ask for, on the device that was last chosen. */
+static int shared_limit()
+{
+    int device = 0, bytes = 0;
+    (void)GPU(GetDevice)(&device);
+    (void)GPU(DeviceGetAttribute)(&bytes, SHARED_LIMIT, device);
+    return bytes;
+}
+
+template <class Args>
+static void queue(void (*kernel)(Args), unsigned n_blocks, void *stream, const Args &args,
+                  int shared_bytes = 0)
+{
+#ifndef __HIP__
+    if (shared_bytes > 48 << 10) /* a kernel has only one such size, so threads cannot disagree */
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+#endif
+    kernel<<<n_blocks, THREADS, shared_bytes, (GPU(Stream_t))stream>>>(args);
 }
 #endif
 
 template <class T> BOTH T smaller(T a, T b)
 {
     return a < b ? a : b;
+}
+
+/* Keeps the compiler from working out what depends on `value` before a loop, and holding all that
+ * in registers. */
+DEVICE int afresh(int value)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("" : "+r"(value));
+#endif
+    return value;
 }
 
 template <class T> BOTH T divide_up(T a, T b)

@@ -31,20 +31,6 @@ DEVICE float2 sample_at(const rv_gpu_block &block, series s, int time)
                        block.is_complex ? level_at(block, bit + block.bits) : 0);
 }
 
-/* The same for codings whose levels fit a byte. */
-DEVICE int2 integers_at(const rv_gpu_block &block, series s, int time)
-{
-    if (block.flip < 0) {
-        float2 value = sample_at(block, s, time);
-        return make_int2((int)value.x, (int)value.y);
-    }
-    const uint8_t *bytes = block.data + (s.first_bit + time * block.time_bits) / 8;
-    int first = bytes[0] ^ block.flip;
-    if (block.bits == 4)
-        return make_int2(((first & 15) ^ 8) - 8, (int8_t)first >> 4);
-    return make_int2((int8_t)first, (int8_t)(bytes[1] ^ block.flip));
-}
-
 /* The first channel of its band that goes into a channel of the tile. */
 DEVICE int first_native_of(const rv_gpu_cells &cells, int chan)
 {

@@ -3,7 +3,6 @@
 #include "base/arith.h"
 #include "base/memory.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,8 +10,6 @@ enum {
     LOSSES_AT_ONCE = 4096,
     BUSY_THREADS = 1 << 16, /* enough to fill a large GPU */
     PART_ROWS = 64,
-    FFT_BLOCKS = 4096,
-    FFT_SCRATCH_BYTES = 32 << 20, /* stays in a large GPU's second-level cache */
 };
 
 typedef enum {
@@ -26,8 +23,7 @@ typedef enum {
     TERMS,
     TAPS,
     PHASES,
-    TWIDDLES,
-    SCRATCH,
+    FFT,
     PASS, /* panels or spectra */
     TOTALS,
     SUMS,
@@ -96,7 +92,7 @@ static void size_matrices(const rv_gpu_job *job, sizes *size)
     size_t n_groups = (size_t)rv_ceil_div(job->shape.n_inputs, RV_GPU_GROUP);
     size_t count =
         (size_t)job->tile_integrations * (size_t)job->pass_chans * (size_t)m->n_segments * n_groups;
-    size->bytes[PASS] = count * (size_t)m->n_steps * 2 * RV_GPU_FRAGMENT_BYTES;
+    size->bytes[PASS] = count * (size_t)m->n_steps * RV_GPU_GROUP_BYTES;
     size->bytes[TOTALS] = count * RV_GPU_GROUP * sizeof(int);
     size->bytes[SUMS] = rv_gpu_total_bytes(job);
 }
@@ -115,22 +111,15 @@ static void size_floats(const rv_gpu_job *job, sizes *size)
     if (job->spectrum_samples == 1)
         return;
 
-    f->n_points = point_count(job);
+    f->fft = rv_gpu_fft_plan(point_count(job));
+    size->bytes[FFT] = rv_gpu_fft_bytes(&f->fft);
     f->n_taps = job->taps ? job->n_taps : 0;
-    size->bytes[TAPS] = (size_t)f->n_taps * (size_t)f->n_points * sizeof *job->taps;
+    size->bytes[TAPS] = (size_t)f->n_taps * (size_t)f->fft.n_points * sizeof *job->taps;
     size->bytes[TERMS] = job->terms ? (size_t)job->native_chans * sizeof *job->terms : 0;
     if (job->has_phases)
         size->bytes[PHASES] = (size_t)job->tile_integrations *
                               (size_t)(job->shape.n_chans / job->band_chans) *
                               (size_t)job->shape.n_inputs * sizeof(rv_gpu_phase);
-    size_t two_transforms = 2 * (size_t)f->n_points * rv_sample_bytes(RV_F32);
-    bool is_long = f->n_points > RV_GPU_SHARED_POINTS;
-    f->n_passes = rv_gpu_factorise(f->n_points, f->radices);
-    f->n_blocks = is_long
-                      ? (int)rv_clamp(FFT_SCRATCH_BYTES / (int64_t)two_transforms, 8, FFT_BLOCKS)
-                      : FFT_BLOCKS;
-    size->bytes[TWIDDLES] = two_transforms;
-    size->bytes[SCRATCH] = is_long ? (size_t)f->n_blocks * two_transforms : 0;
 }
 
 /* As rv_gpu_block's: with any such coding, lost samples hold zero and need no marks. */
@@ -201,21 +190,17 @@ static rv_status put_tables(rv_gpu_stream *s, rv_error *err)
 {
     const rv_gpu_job *job = s->job;
     rv_gpu_input inputs[RV_MAX_INPUTS];
-    float *twiddles = rv_gpu_twiddles(s->size.bytes[TWIDDLES] ? point_count(job) : 0);
-    if (!twiddles)
-        return rv_out_of_memory(err);
     for (int i = 0; i < job->shape.n_inputs; i++)
         inputs[i] = (rv_gpu_input){job->inputs[i].position, job->inputs[i].loss_group};
     put(s, INPUTS, inputs);
     put(s, LEVELS, job->coding->levels);
     put(s, TERMS, job->terms);
     put(s, TAPS, job->taps);
-    put(s, TWIDDLES, twiddles);
     put(s, PICKS, job->picks);
     put(s, PAIRS, job->pairs);
-    rv_status st = rv_gpu_wait(s, err);
-    free(twiddles);
-    return st;
+    s->fault =
+        s->fault ? s->fault : rv_gpu_fft_place(s->queue, &s->size.floats.fft, s->buffers[FFT]);
+    return rv_gpu_wait(s, err);
 }
 
 rv_status rv_gpu_stream_new(rv_gpu_stream **out, int device, const rv_gpu_job *job, rv_error *err)
@@ -337,8 +322,6 @@ static void multiply_pass(rv_gpu_stream *s)
         args.taps = s->buffers[TAPS];
         args.terms = s->buffers[TERMS];
         args.phases = s->buffers[PHASES];
-        args.twiddles = s->buffers[TWIDDLES];
-        args.scratch = s->buffers[SCRATCH];
         args.sums = s->buffers[SUMS];
         RV_GPU_CALL(s, multiply_floats, s->queue, &args);
     }
@@ -428,7 +411,7 @@ rv_status rv_gpu_wait(rv_gpu_stream *s, rv_error *err)
 rv_status rv_gpu_probe(rv_gpu_stream *s, const uint8_t *fragments, int *out,
                        int *has_matrix_instruction, rv_error *err)
 {
-    size_t in_bytes = (size_t)2 * RV_GPU_FRAGMENT_BYTES;
+    size_t in_bytes = RV_GPU_GROUP_BYTES;
     size_t out_bytes = sizeof *out * RV_GPU_GROUP * RV_GPU_GROUP;
     void *in = rv_gpu_allocate(s, in_bytes);
     rv_gpu_probe_args args = {in, rv_gpu_allocate(s, out_bytes), rv_gpu_allocate(s, sizeof(int))};

@@ -5,6 +5,7 @@
 #ifndef RV_KERNELS_GPU_STREAM_H
 #define RV_KERNELS_GPU_STREAM_H
 
+#include "kernels/gpu/fft_plan.h"
 #include "kernels/gpu/queue.h"
 #include "kernels/kernels.h"
 #include "obs/block.h"
