@@ -2,7 +2,7 @@
  *
  *   floors multiply KERNEL N   N multiply-adds of bytes, as independent instructions
  *   floors cherk               the MWA job's products by OpenBLAS, on floats already in memory
- *   floors io IN OUT           reads IN, and writes the MWA job's output size to the page cache
+ *   floors write OUT BYTES     writes that much to the page cache
  *   floors fft POINTS N        N complex transforms in cache, by FFTW's best plan
  *   floors read IN BYTES       reads that much of IN
  *   floors pcap IN             reads every frame of IN through libpcap */
@@ -84,17 +84,13 @@ static int cherk(void)
     return !(sums[0] > 0);
 }
 
-static int copy(const char *from, const char *to)
+static int write_new(const char *path, int64_t bytes)
 {
     static char buffer[CELL_BYTES];
-    int in = open(from, O_RDONLY), out = open(to, O_WRONLY | O_CREAT | O_EXCL, 0666);
-    ssize_t n;
-    while ((n = read(in, buffer, sizeof buffer)) > 0)
-        continue;
-    int failed = n < 0;
-    for (int cell = 0; cell < N_CELLS; cell++)
-        failed |= write(out, buffer, sizeof buffer) != sizeof buffer;
-    return failed | close(in) | close(out);
+    int out = open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    for (ssize_t n = 1; bytes > 0 && n > 0; bytes -= n)
+        n = write(out, buffer, (size_t)RV_MIN(bytes, CELL_BYTES));
+    return close(out) | (bytes > 0);
 }
 
 /* A short trial chooses between the best plans in place and out of place. */
@@ -161,8 +157,8 @@ int main(int argc, char **argv)
         failed = multiply(argv[2], strtoll(argv[3], NULL, 10));
     else if (argc == 2 && strcmp(argv[1], "cherk") == 0)
         failed = cherk();
-    else if (argc == 4 && strcmp(argv[1], "io") == 0)
-        failed = copy(argv[2], argv[3]);
+    else if (argc == 4 && strcmp(argv[1], "write") == 0)
+        failed = write_new(argv[2], strtoll(argv[3], NULL, 10));
     else if (argc == 3 && strcmp(argv[1], "pcap") == 0)
         failed = read_capture(argv[2]);
     else if (argc == 4 && strcmp(argv[1], "fft") == 0)

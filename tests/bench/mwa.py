@@ -12,6 +12,7 @@ from timing import BUILD, CORES, FLOORS, REVIS, floor_s, row, run, start
 
 JOB = ["-t", "50ms", "-f", "40kHz", "--device", "cpu"]
 MULTIPLY_ADDS = 4 * (256 * 257 // 2) * 128 * 10000
+OUTPUT_BYTES = 8256 * 4 * 32 * 20 * 8
 PAIRS = 11
 
 
@@ -24,11 +25,6 @@ def correlate(sky, scratch, *options, cores=CORES[:1]):
 def kernel_s(kernel):
     text = run(REVIS, "selftest", "--bench", "--runs", "1", "--kernel", kernel).text
     return float(re.search(r"4\+4-bit, across inputs +ok +([\d.]+) s", text)[1])
-
-
-def io_s(sky, scratch):
-    with tempfile.TemporaryDirectory(dir=scratch) as directory:
-        return floor_s("io", next(sky.glob("*.dat")), Path(directory) / "out")
 
 
 def floor_pair_s(kernel):
@@ -65,7 +61,7 @@ def checkpoint_percent(longer, scratch, *options):
 def measure(sky, scratch, kernel):
     trials = {
         "multiply floor": lambda: floor_s("multiply", kernel, MULTIPLY_ADDS),
-        "I/O floor": lambda: io_s(sky, scratch),
+        "I/O floor": lambda: timing.io_floor_s(sky.glob("*.dat"), OUTPUT_BYTES, scratch),
         "kernel": lambda: kernel_s(kernel),
         "to MWAX FITS": lambda: correlate(sky, scratch, "--format", "mwax-fits").cpu_s,
         "to UVH5": lambda: correlate(sky, scratch, "--raw").cpu_s,

@@ -1,5 +1,6 @@
 """What the benchmarks share. Each takes the build directory as its argument."""
 
+import json
 import os
 import re
 import subprocess
@@ -42,8 +43,21 @@ def run(*command, cores=CORES[:1]):
     )
 
 
+def facts_of(done):
+    """The JSON that a command printed after its notes."""
+    return json.loads(done.text[done.text.index("{\n") :])
+
+
 def floor_s(*arguments):
     return float(run(FLOORS, *arguments).text)
+
+
+def io_floor_s(inputs, output_bytes, scratch, share=1):
+    """Reading that share of each input, and writing to the page cache."""
+    out = Path(scratch, "floor")
+    written_s = floor_s("write", out, output_bytes)
+    out.unlink()
+    return written_s + sum(floor_s("read", p, int(share * p.stat().st_size)) for p in inputs)
 
 
 def best_s(trials):
