@@ -5,11 +5,19 @@
 #include "formats/aspect.h"
 #include "formats/fits.h"
 
+#include <math.h>
+
 /* Rows give antennas as 256 a + b, counting from 1. */
 enum { RV_AIPS_CODED_ANTENNAS = 255, RV_AIPS_NAME_CHARS = 8, RV_AIPS_SOURCE_CHARS = 16 };
 
 /* NOSTA counts from 1, as that code needs. This column keeps the telescope's own numbers. */
 #define RV_AIPS_NUMBER_COLUMN "ANTID"
+
+/* A stored count or code. -1 for what is out of range, or not a number. */
+static inline int32_t rv_aips_whole(double value)
+{
+    return fabs(value) < INT32_MAX ? (int32_t)value : -1;
+}
 
 /* The equal channels of one file, numbered as in a tile. They make `n_ifs` runs of one length. */
 typedef struct {

@@ -1,14 +1,12 @@
 #include "formats/record.h"
 
-#include "base/infile.h"
-#include "formats/idi/hdu.h"
+#include "formats/hdu.h"
 #include "formats/pulsar/writer.h"
 #include "formats/uvh5/file.h"
 #include "formats/uvh5/read.h"
 #include "obs/table.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { HDUS_LOOKED_AT = 8 }; /* all but those of a long file of the MWA's */
 
@@ -69,15 +67,15 @@ static rv_status read_filterbank(json_t **record, const rv_file_window *file, rv
 
 rv_status rv_record_read(json_t **record, rv_tally *tally, const char *path, rv_error *err)
 {
-    rv_file_window file = {.path = path};
+    rv_file_window file;
     *record = NULL;
     *tally = (rv_tally){0};
-    RV_TRY(rv_infile_open(path, &file.fd, &file.size, err));
+    RV_TRY(rv_file_window_open(&file, path, err));
     rv_status st = rv_hdu_is_fits(&file)  ? read_fits(record, &file, err)
                    : rv_is_sigproc(&file) ? read_filterbank(record, &file, err)
                    : rv_uvh5_claims(path) ? read_uvh5(record, path, err)
                                           : RV_OK;
-    close(file.fd);
+    rv_file_window_close(&file);
     if (st != RV_OK) {
         json_decref(*record);
         *record = NULL;

@@ -1,7 +1,6 @@
 #include "formats/verify.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 #include "base/text.h"
 #include "formats/pulsar/writer.h"
 #include "formats/sum.h"
@@ -12,7 +11,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 rv_status rv_refuse_damaged(const char *path, const char *part, const char *fault, rv_error *err)
 {
@@ -67,7 +65,7 @@ rv_status rv_sum_file(rv_file_window *file, rv_span bytes, uint32_t *sum, rv_err
     for (int64_t at = bytes.first; at < bytes.end; at += BATCH_BYTES) {
         const uint8_t *batch;
         int64_t size = RV_MIN(BATCH_BYTES, bytes.end - at);
-        RV_TRY(rv_file_window_get(file, at, size, false, &batch, err));
+        RV_TRY(rv_file_window_get(file, at, size, 0, &batch, err));
         *sum = rv_sum_add(*sum, rv_sum_of(batch, (size_t)size, at));
     }
     return RV_OK;
@@ -126,9 +124,9 @@ static rv_status verify_filterbank(rv_file_window *file, rv_verdict *verdict, rv
 
 rv_status rv_verify(const char *path, rv_verdict *verdict, rv_error *err)
 {
-    rv_file_window file = {.path = path};
+    rv_file_window file;
     *verdict = (rv_verdict){0};
-    RV_TRY(rv_infile_open(path, &file.fd, &file.size, err));
+    RV_TRY(rv_file_window_open(&file, path, err));
     rv_status st = rv_hdu_is_fits(&file)  ? verify_fits(&file, verdict, err)
                    : rv_is_sigproc(&file) ? verify_filterbank(&file, verdict, err)
                    : rv_uvh5_claims(path)
@@ -138,7 +136,6 @@ rv_status rv_verify(const char *path, rv_verdict *verdict, rv_error *err)
                                  "If it is an output, it is damaged: copy it "
                                  "again, or make it anew.",
                                  path);
-    close(file.fd);
-    free(file.bytes);
+    rv_file_window_close(&file);
     return st;
 }

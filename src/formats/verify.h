@@ -2,7 +2,7 @@
 #ifndef RV_FORMATS_VERIFY_H
 #define RV_FORMATS_VERIFY_H
 
-#include "formats/idi/hdu.h"
+#include "formats/hdu.h"
 
 /* Counts of HDUs or datasets. */
 typedef struct {

@@ -18,7 +18,7 @@ typedef struct {
 static rv_status read_header(open_piece *p, const rv_piece_file *file, bool is_fits, rv_error *err)
 {
     RV_TRY(rv_verify(file->path, &(rv_verdict){0}, err));
-    RV_TRY(rv_merge_open(&p->window, file->path, err));
+    RV_TRY(rv_file_window_open(&p->window, file->path, err));
     if (is_fits)
         RV_TRY(rv_psrfits_read(&p->stretches, &p->count, &p->window, err));
     else if (!(p->stretches = calloc(p->count = 1, sizeof *p->stretches)))
@@ -46,7 +46,7 @@ static rv_status copy_spectra(rv_merge *m, open_piece *p, int64_t first, rv_spec
         RV_TRY(rv_file_window_get(&p->window,
                                   s->offset + t / s->row_samples * s->row_bytes + s->data_offset +
                                       within * size,
-                                  count * size, false, &batch, err));
+                                  count * size, 0, &batch, err));
         RV_TRY(rv_spectra_write(w, (rv_span){first + t, first + t + count}, batch, err));
         RV_TRY(rv_merge_advance(m, (size_t)(count * size), err));
     }
@@ -66,7 +66,7 @@ rv_status rv_join_beam(rv_merge *m, const rv_piece_file *files, size_t n_files, 
                                           err);
         if (st == RV_OK)
             st = copy_spectra(m, &p, file->place.integrations.first, &w, err);
-        rv_merge_close(&p.window);
+        rv_file_window_close(&p.window);
         free(p.stretches);
     }
     if (st == RV_OK)

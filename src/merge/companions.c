@@ -49,10 +49,10 @@ static rv_status find_lines(rv_file_window *text, int64_t *start, rv_error *err)
     const uint8_t *bytes = NULL, *newline;
     int64_t size = RV_MIN(text->size, MAX_PCAL_HEADER_BYTES);
     if (size > 0)
-        RV_TRY(rv_file_window_get(text, text->size - 1, 1, false, &bytes, err));
+        RV_TRY(rv_file_window_get(text, text->size - 1, 1, 0, &bytes, err));
     if (!bytes || *bytes != '\n')
         return rv_refuse_damaged(text->path, "its last line", "is cut short", err);
-    RV_TRY(rv_file_window_get(text, 0, size, false, &bytes, err));
+    RV_TRY(rv_file_window_get(text, 0, size, 0, &bytes, err));
     for (*start = 0; *start < size && bytes[*start] == '#' &&
                      (newline = memchr(bytes + *start, '\n', (size_t)(size - *start)));)
         *start = newline + 1 - bytes;
@@ -78,10 +78,10 @@ rv_status rv_join_companion(rv_merge *m, int index, rv_outfile *out, rv_error *e
     for (size_t i = 0; i < (is_folder(m) ? 1 : m->n_files); i++) {
         rv_file_window from = {0};
         char *path = rv_companion_path(m, &m->files[i], index);
-        rv_status st = path ? rv_merge_open(&from, path, err) : rv_out_of_memory(err);
+        rv_status st = path ? rv_file_window_open(&from, path, err) : rv_out_of_memory(err);
         if (st == RV_OK)
             st = append(m, &from, out, &size, err);
-        rv_merge_close(&from);
+        rv_file_window_close(&from);
         free(path);
         RV_TRY(st);
     }

@@ -10,7 +10,6 @@
 #include "obs/table.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { PART_BYTES = 256 << 10, MAX_BATCH_BYTES = 16 << 20, MAX_OPEN = 64 };
 
@@ -130,20 +129,20 @@ static rv_status add_source(table *t, const rv_piece_file *file, rv_error *err)
 {
     source *s = &t->sources[t->n_sources++];
     *s = (source){.file = file};
-    RV_TRY(rv_merge_open(&s->window, file->path, err));
+    RV_TRY(rv_file_window_open(&s->window, file->path, err));
     RV_TRY(walk(&s->window, find_table, t, err));
     if (!s->hdu.cards.text)
         return rv_refuse_misfit(file->path, err);
     rv_span padding = {s->hdu.data_offset + s->hdu.n_rows * s->hdu.row_bytes, s->hdu.end};
     RV_TRY(rv_sum_file(&s->window, padding, &s->sum, err));
     if (t->n_sources > MAX_OPEN)
-        rv_merge_close(&s->window);
+        rv_file_window_close(&s->window);
     return RV_OK;
 }
 
 static void drop_source(table *t, source *s)
 {
-    rv_merge_close(&s->window);
+    rv_file_window_close(&s->window);
     free(s->hdu.cards.text);
     *s = t->sources[--t->n_sources];
 }
@@ -303,11 +302,10 @@ static rv_status join_hdu(void *context, rv_file_window *from, rv_hdu *hdu, int6
 
 static rv_status walk_first(joining *j, hdu_visitor *visit, rv_error *err)
 {
-    rv_file_window from = {0};
-    rv_status st = rv_merge_open(&from, j->files->path, err);
-    if (st == RV_OK)
-        st = walk(&from, visit, j, err);
-    rv_merge_close(&from);
+    rv_file_window from;
+    RV_TRY(rv_file_window_open(&from, j->files->path, err));
+    rv_status st = walk(&from, visit, j, err);
+    rv_file_window_close(&from);
     return st;
 }
 

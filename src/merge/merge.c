@@ -195,11 +195,11 @@ static rv_status check_namesake(const rv_outfile *file, rv_error *err)
     const char *paths[] = {file->path, file->partial_path};
     bool is_same = true;
     for (int i = 0; i < 2; i++)
-        is_same = is_same && rv_merge_open(&windows[i], paths[i], err) == RV_OK &&
+        is_same = is_same && rv_file_window_open(&windows[i], paths[i], err) == RV_OK &&
                   windows[i].size == windows[0].size &&
                   rv_sum_file(&windows[i], (rv_span){0, windows[i].size}, &sums[i], err) == RV_OK;
-    rv_merge_close(&windows[0]);
-    rv_merge_close(&windows[1]);
+    rv_file_window_close(&windows[0]);
+    rv_file_window_close(&windows[1]);
     return rv_outfile_check(file->path, is_same && sums[0] == sums[1], err);
 }
 

@@ -1,12 +1,10 @@
 #include "merge/steps.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 #include "base/memory.h"
 #include "formats/sum.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { BATCH_BYTES = 512 << 10 };
 
@@ -109,21 +107,6 @@ rv_status rv_merge_advance(rv_merge *m, size_t bytes, rv_error *err)
                          "again.");
 }
 
-rv_status rv_merge_open(rv_file_window *window, const char *path, rv_error *err)
-{
-    RV_TRY(rv_infile_open(path, &window->fd, &window->size, err));
-    window->path = path;
-    return RV_OK;
-}
-
-void rv_merge_close(rv_file_window *window)
-{
-    if (window->path && window->fd >= 0)
-        close(window->fd);
-    free(window->bytes);
-    *window = (rv_file_window){0};
-}
-
 rv_status rv_merge_copy(rv_merge *m, rv_file_window *from, rv_span bytes, rv_outfile *to,
                         int64_t offset, uint32_t *sum, rv_error *err)
 {
@@ -132,7 +115,7 @@ rv_status rv_merge_copy(rv_merge *m, rv_file_window *from, rv_span bytes, rv_out
     for (int64_t at = bytes.first; at < bytes.end; at += BATCH_BYTES) {
         const uint8_t *batch;
         size_t size = (size_t)RV_MIN(BATCH_BYTES, bytes.end - at);
-        RV_TRY(rv_file_window_get(from, at, (int64_t)size, false, &batch, err));
+        RV_TRY(rv_file_window_get(from, at, (int64_t)size, 0, &batch, err));
         *sum = rv_sum_add(*sum, rv_sum_of(batch, size, at));
         RV_TRY(rv_outfile_write(to, batch, size, offset + at - bytes.first, err));
         RV_TRY(rv_merge_advance(m, size, err));

@@ -2,7 +2,7 @@
 #ifndef RV_MERGE_STEPS_H
 #define RV_MERGE_STEPS_H
 
-#include "formats/idi/hdu.h"
+#include "formats/hdu.h"
 #include "merge/merge.h"
 
 /* A name such as out_03of16_00002_ch62-63.uvfits, taken apart. */
@@ -47,10 +47,6 @@ rv_status rv_merge_advance(rv_merge *m, size_t bytes, rv_error *err);
 /* Copies some bytes of a file to `offset`, and adds them to `*sum`. */
 rv_status rv_merge_copy(rv_merge *m, rv_file_window *from, rv_span bytes, rv_outfile *to,
                         int64_t offset, uint32_t *sum, rv_error *err);
-
-/* Close a zeroed `window` even on failure. */
-rv_status rv_merge_open(rv_file_window *window, const char *path, rv_error *err);
-void rv_merge_close(rv_file_window *window);
 
 rv_status rv_refuse_misfit(const char *path, rv_error *err);
 

@@ -29,6 +29,14 @@ json_t *rv_record_of_cards(const char *cards, size_t size)
     return record;
 }
 
+rv_status rv_table_init_chans(rv_table *t, rv_error *err)
+{
+    t->freqs_hz = calloc((size_t)t->n_chans, sizeof *t->freqs_hz);
+    t->widths_hz = calloc((size_t)t->n_chans, sizeof *t->widths_hz);
+    t->chan_bands = calloc((size_t)t->n_chans, sizeof *t->chan_bands);
+    return t->freqs_hz && t->widths_hz && t->chan_bands ? RV_OK : rv_out_of_memory(err);
+}
+
 void rv_table_release(rv_table *table)
 {
     free(table->freqs_hz);

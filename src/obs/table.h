@@ -90,6 +90,9 @@ const rv_table_source *rv_table_source_of(const rv_table *table, int32_t number)
 json_t *rv_record_of_history(const char *text);
 json_t *rv_record_of_cards(const char *cards, size_t size);
 
+/* For readers: allocates the three arrays for `n_chans`. */
+rv_status rv_table_init_chans(rv_table *table, rv_error *err);
+
 /* For readers: frees the arrays, which came from malloc, and the record. */
 void rv_table_release(rv_table *table);
 

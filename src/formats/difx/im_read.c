@@ -94,7 +94,7 @@ static rv_status find_record(reader *r, const rv_difx_key *key, record **found, 
 
 static rv_status read_terms(reader *r, const rv_difx_key *key, int quantity, rv_error *err)
 {
-    record *into;
+    record *into = NULL;
     RV_TRY(find_record(r, key, &into, err));
     if (into->given & 1U << quantity)
         return out_of_place(key, err);

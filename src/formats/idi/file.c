@@ -1,7 +1,6 @@
 #include "formats/idi/file.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 #include "base/memory.h"
 #include "formats/aips.h"
 
@@ -9,7 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { GEOMETRY, SOURCES, FREQUENCIES, N_TABLES };
 enum { COMPLEX, STOKES, FREQ, BAND, N_AXES };
@@ -20,11 +18,6 @@ static const char *const table_names[N_TABLES] = {"ARRAY_GEOMETRY", "SOURCE", "F
 static rv_status refuse(const rv_idi_file *f, const char *cause, rv_error *err)
 {
     return rv_hdu_refuse(&f->window, cause, err);
-}
-
-int32_t rv_idi_whole(double value)
-{
-    return fabs(value) < INT32_MAX ? (int32_t)value : -1;
 }
 
 /* Whether two UV_DATA headers agree on all that says how a row is read. */
@@ -147,7 +140,7 @@ static rv_status read_axes(rv_idi_file *f, rv_error *err)
             strides[kind] = count;
         }
         for (int p = 0; kind == STOKES && p < RV_VIS_PRODUCTS; p++)
-            f->table.products[p] = rv_idi_whole(
+            f->table.products[p] = rv_aips_whole(
                 round(axis_key(f, "CRVAL", i, 0) +
                       (p + 1 - axis_key(f, "CRPIX", i, 1)) * axis_key(f, "CDELT", i, -1)));
         count *= (int64_t)length;
@@ -176,7 +169,7 @@ static rv_status get_row(rv_idi_file *f, const rv_hdu *table, int64_t index, con
                          rv_error *err)
 {
     return rv_file_window_get(&f->window, table->data_offset + index * table->row_bytes,
-                              table->row_bytes, true, row, err);
+                              table->row_bytes, RV_IDI_AHEAD_BYTES, row, err);
 }
 
 static double cell(const rv_hdu_column *column, const uint8_t *row, int index, double otherwise)
@@ -190,11 +183,7 @@ static rv_status read_frequencies(rv_idi_file *f, const rv_hdu *table, rv_error 
     if (table->n_rows > 1)
         return rv_fail(err, RV_INPUT, "%s: it has %lld sets of frequencies. Make a file of each.",
                        t->path, (long long)table->n_rows);
-    t->freqs_hz = calloc((size_t)t->n_chans, sizeof *t->freqs_hz);
-    t->widths_hz = calloc((size_t)t->n_chans, sizeof *t->widths_hz);
-    t->chan_bands = calloc((size_t)t->n_chans, sizeof *t->chan_bands);
-    if (!t->freqs_hz || !t->widths_hz || !t->chan_bands)
-        return rv_out_of_memory(err);
+    RV_TRY(rv_table_init_chans(t, err));
     const uint8_t *row;
     RV_TRY(get_row(f, table, 0, &row, err));
     rv_hdu_column offsets = rv_hdu_find(table, "BANDFREQ", false),
@@ -236,8 +225,8 @@ static rv_status read_antennas(rv_idi_file *f, const rv_hdu *table, rv_error *er
         const uint8_t *row;
         RV_TRY(get_row(f, table, i, &row, err));
         rv_table_antenna *antenna = &f->table.antennas[f->table.n_antennas++];
-        antenna->number = rv_idi_whole(cell(&numbers, row, 0, i + 1));
-        f->own_numbers[i] = rv_idi_whole(cell(&own, row, 0, antenna->number));
+        antenna->number = rv_aips_whole(cell(&numbers, row, 0, i + 1));
+        f->own_numbers[i] = rv_aips_whole(cell(&own, row, 0, antenna->number));
         rv_hdu_text(&names, row, antenna->name, sizeof antenna->name);
     }
     char text[FLEN_VALUE];
@@ -265,7 +254,7 @@ static rv_status read_sources(rv_idi_file *f, const rv_hdu *table, rv_error *err
         char equinox[16];
         RV_TRY(get_row(f, table, i, &row, err));
         rv_table_source *source = &f->table.sources[f->table.n_sources++];
-        source->number = rv_idi_whole(cell(&numbers, row, 0, i + 1));
+        source->number = rv_aips_whole(cell(&numbers, row, 0, i + 1));
         rv_hdu_text(&names, row, source->name, sizeof source->name);
         rv_hdu_text(&equinoxes, row, equinox, sizeof equinox);
         bool is_j2000 =
@@ -293,9 +282,8 @@ static rv_status read_tables(rv_idi_file *f, rv_hdu tables[N_TABLES], rv_error *
 
 rv_status rv_idi_file_open(rv_idi_file *f, const char *path, rv_error *err)
 {
-    *f = (rv_idi_file){.table = {.path = path, .format = "fits-idi"},
-                       .window = {.path = path, .fd = -1}};
-    RV_TRY(rv_infile_open(path, &f->window.fd, &f->window.size, err));
+    *f = (rv_idi_file){.table = {.path = path, .format = "fits-idi"}};
+    RV_TRY(rv_file_window_open(&f->window, path, err));
     f->weight_window = f->window;
     rv_hdu tables[N_TABLES] = {0};
     rv_status st = read_tables(f, tables, err);
@@ -306,10 +294,8 @@ rv_status rv_idi_file_open(rv_idi_file *f, const char *path, rv_error *err)
 
 void rv_idi_file_close(rv_idi_file *f)
 {
-    if (f->window.fd >= 0)
-        close(f->window.fd);
+    rv_file_window_close(&f->window);
     rv_table_release(&f->table);
-    free(f->window.bytes);
     free(f->weight_window.bytes);
     free(f->primary.cards.text);
     free(f->data.cards.text);

@@ -2,8 +2,10 @@
 #ifndef RV_FORMATS_IDI_FILE_H
 #define RV_FORMATS_IDI_FILE_H
 
-#include "formats/idi/hdu.h"
+#include "formats/hdu.h"
 #include "obs/table.h"
+
+enum { RV_IDI_AHEAD_BYTES = 256 << 10 }; /* read with a short row */
 
 /* The columns of UV_DATA that are read. */
 enum {
@@ -45,8 +47,5 @@ typedef struct {
 /* `path` must outlive `file`. Close it even on failure. */
 rv_status rv_idi_file_open(rv_idi_file *file, const char *path, rv_error *err);
 void rv_idi_file_close(rv_idi_file *file);
-
-/* -1 for what is out of range, or not a number. */
-int32_t rv_idi_whole(double value);
 
 #endif

@@ -3,6 +3,7 @@
 #include "formats/idi/idi.h"
 
 #include "base/infile.h"
+#include "formats/aips.h"
 #include "formats/dumps.h"
 #include "sky/geometry.h"
 
@@ -33,7 +34,8 @@ static rv_status get(rv_idi_file *f, rv_file_window *window, int64_t row, rv_spa
     int64_t start =
         f->segments[low].offset + (row - f->segments[low].first_row) * f->data.row_bytes;
     return rv_file_window_get(window, start + bytes.first, bytes.end - bytes.first,
-                              f->data.row_bytes < SHORT_ROW_BYTES, out, err);
+                              f->data.row_bytes < SHORT_ROW_BYTES ? RV_IDI_AHEAD_BYTES : 0, out,
+                              err);
 }
 
 /* Points `*out` at the first of some elements of a cell. */
@@ -60,13 +62,13 @@ static rv_status read_row(rv_idi_file *f, int64_t row, rv_row *out, rv_error *er
     for (int i = 0; i < RV_IDI_WEIGHT; i++)
         if (columns[i].repeat > 0)
             v[i] = rv_hdu_number(&columns[i], bytes + (columns[i].offset - span.first), 0);
-    int32_t code = rv_idi_whole(v[RV_IDI_BASELINE]);
+    int32_t code = rv_aips_whole(v[RV_IDI_BASELINE]);
     *out = (rv_row){
         {-v[RV_IDI_UU] * RV_LIGHT_M_S, -v[RV_IDI_VV] * RV_LIGHT_M_S, -v[RV_IDI_WW] * RV_LIGHT_M_S},
         v[RV_IDI_DATE] + (v[RV_IDI_TIME] - f->ahead_days),
         .is_auto = code / 256 == code % 256,
         .antennas = {code / 256, code % 256},
-        .source = rv_idi_whole(v[RV_IDI_SOURCE]),
+        .source = rv_aips_whole(v[RV_IDI_SOURCE]),
         .integration_s = v[RV_IDI_INTTIM]};
     return RV_OK;
 }

@@ -1,30 +1,27 @@
 #include "formats/pulsar/archive.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 #include "formats/pulsar/psrfits.h"
 #include "sky/dispersion.h"
 
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 typedef rv_status user(rv_profiles *p, const rv_psrfits *fits, rv_error *err);
 
 static rv_status with_file(const char *path, user *use, rv_profiles *p, rv_error *err)
 {
-    rv_file_window file = {.path = path};
+    rv_file_window file;
     rv_psrfits fits = {0};
-    RV_TRY(rv_infile_open(path, &file.fd, &file.size, err));
+    RV_TRY(rv_file_window_open(&file, path, err));
     rv_status st = rv_hdu_is_fits(&file) ? rv_psrfits_open(&fits, &file, err) : RV_OK;
     if (st == RV_OK && !fits.is_folded)
         st = rv_fail(err, RV_INPUT, "%s: it is not fold-mode PSRFITS. Give such a file.", path);
     if (st == RV_OK && use)
         st = use(p, &fits, err);
     rv_psrfits_free(&fits);
-    close(file.fd);
-    free(file.bytes);
+    rv_file_window_close(&file);
     return st;
 }
 
@@ -129,7 +126,7 @@ static rv_status read_profiles(rv_profiles *p, const rv_psrfits *fits, rv_error 
     for (int i = 0; i < p->n_subints; i++) {
         const uint8_t *row;
         RV_TRY(rv_file_window_get(fits->file, table->data_offset + i * table->row_bytes,
-                                  table->row_bytes, false, &row, err));
+                                  table->row_bytes, 0, &row, err));
         read_row(p, fits, &c, row, i);
     }
     RV_TRY(read_times(p, fits, err));

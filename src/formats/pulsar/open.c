@@ -2,26 +2,24 @@
 #include "formats/pulsar/reader.h"
 
 #include "base/arith.h"
-#include "base/infile.h"
 #include "base/memory.h"
 #include "base/text.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 bool rv_holds_spectra(const char *path)
 {
-    rv_file_window file = {.path = path};
+    rv_file_window file;
     rv_hdu hdu = {0};
     rv_error unused;
-    if (rv_infile_open(path, &file.fd, &file.size, &unused) != RV_OK)
+    if (rv_file_window_open(&file, path, &unused) != RV_OK)
         return false;
     bool holds = rv_is_sigproc(&file) ||
                  (rv_hdu_is_fits(&file) && rv_hdu_read(&hdu, &file, 0, &unused) == RV_OK &&
                   rv_fits_card_is(&hdu.cards, "FITSTYPE", "PSRFITS"));
     free(hdu.cards.text);
-    close(file.fd);
+    rv_file_window_close(&file);
     return holds;
 }
 
@@ -55,11 +53,10 @@ static rv_status add_stretches(rv_spectra *s, rv_file_window *file, rv_notes *no
 
 static rv_status add_file(rv_spectra *s, const char *path, rv_notes *notes, rv_error *err)
 {
-    rv_file_window file = {.path = path};
-    RV_TRY(rv_infile_open(path, &file.fd, &file.size, err));
+    rv_file_window file;
+    RV_TRY(rv_file_window_open(&file, path, err));
     rv_status st = add_stretches(s, &file, notes, err);
-    close(file.fd);
-    free(file.bytes);
+    rv_file_window_close(&file);
     return st;
 }
 

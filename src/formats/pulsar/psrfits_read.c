@@ -27,7 +27,7 @@ static rv_status read_cell(const rv_psrfits *p, const rv_hdu *table, const rv_hd
                            int64_t row, const uint8_t **cell, rv_error *err)
 {
     return rv_file_window_get(p->file, table->data_offset + row * table->row_bytes + column->offset,
-                              column->repeat * column->bytes, false, cell, err);
+                              column->repeat * column->bytes, 0, cell, err);
 }
 
 rv_status rv_psrfits_number(const rv_psrfits *p, const rv_hdu *table, const char *name, int64_t row,

@@ -132,7 +132,7 @@ rv_status rv_sigproc_read(rv_stretch *s, rv_file_window *file, rv_error *err)
     const uint8_t *bytes;
     for (int k = 0; k < RV_COUNT(keys); k++)
         values[k] = NAN;
-    RV_TRY(rv_file_window_get(file, 0, size, false, &bytes, err));
+    RV_TRY(rv_file_window_get(file, 0, size, 0, &bytes, err));
     cursor c = {bytes, bytes + size};
     RV_TRY(read_pairs(&c, values, s, err));
 

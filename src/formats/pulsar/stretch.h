@@ -2,7 +2,7 @@
 #ifndef RV_FORMATS_PULSAR_STRETCH_H
 #define RV_FORMATS_PULSAR_STRETCH_H
 
-#include "formats/idi/hdu.h"
+#include "formats/hdu.h"
 #include "obs/spectra.h"
 
 /* Consecutive spectra of one file, as rows of [time][product][channel]. */

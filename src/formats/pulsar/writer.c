@@ -11,7 +11,6 @@
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { ROW_SAMPLES = 1024, N_ROW_SCALARS = 4, MOST_SIDECAR_BYTES = 64 << 20 };
 
@@ -142,15 +141,14 @@ rv_status rv_spectra_writer_follow(rv_spectra_writer *w, const rv_stretch *model
     if (w->sidecar)
         return read_part(&w->header.text, model->path, 0, w->header.size = (size_t)model->offset,
                          err);
-    rv_file_window file = {.path = model->path};
+    rv_file_window file;
     rv_psrfits p;
-    RV_TRY(rv_infile_open(file.path, &file.fd, &file.size, err));
+    RV_TRY(rv_file_window_open(&file, model->path, err));
     rv_status st = rv_psrfits_open(&p, &file, err);
     if (st == RV_OK)
         st = follow_fits(w, model, &p, err);
     rv_psrfits_free(&p);
-    close(file.fd);
-    free(file.bytes);
+    rv_file_window_close(&file);
     return st;
 }
 

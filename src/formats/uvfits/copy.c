@@ -94,11 +94,11 @@ rv_status rv_uvfits_copy_open(rv_table_copy **out, const rv_table *table, rv_out
         malloc((size_t)(RV_UVFITS_BATCH_BYTES + f->row_bytes))};
     if (!c->buffer || !c->header.text)
         return rv_out_of_memory(err);
-    RV_TRY(rv_outfile_check_space(file->path, (double)f->size, err));
+    RV_TRY(rv_outfile_check_space(file->path, (double)f->window.size, err));
     int64_t data_end = f->data_offset + rv_fits_padded(table->n_rows * f->row_bytes);
-    for (int64_t at = f->data_offset; at < f->size; at += RV_UVFITS_BATCH_BYTES) {
-        size_t size = (size_t)RV_MIN(f->size - at, RV_UVFITS_BATCH_BYTES);
-        RV_TRY(rv_infile_read(f->fd, table->path, c->buffer, size, at, err));
+    for (int64_t at = f->data_offset; at < f->window.size; at += RV_UVFITS_BATCH_BYTES) {
+        size_t size = (size_t)RV_MIN(f->window.size - at, RV_UVFITS_BATCH_BYTES);
+        RV_TRY(rv_infile_read(f->window.fd, table->path, c->buffer, size, at, err));
         c->sum = rv_sum_add(
             c->sum, rv_sum_of(c->buffer, (size_t)rv_clamp(data_end - at, 0, (int64_t)size), 0));
         RV_TRY(rv_outfile_write(file, c->buffer, size,

@@ -2,6 +2,7 @@
 
 #include "base/infile.h"
 #include "base/text.h"
+#include "formats/aips.h"
 #include "sky/geometry.h"
 
 #include <erfam.h>
@@ -9,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 enum {
     MAX_HEADER_BYTES = 16 << 20,
@@ -32,11 +32,6 @@ static rv_status refuse(const rv_uvfits_file *f, const char *cause, rv_error *er
                    f->table.path, cause);
 }
 
-static void text_key(const rv_uvfits_file *f, const char *key, char out[FLEN_VALUE])
-{
-    rv_fits_card_text(&f->cards, key, out);
-}
-
 double rv_uvfits_key(const rv_uvfits_file *f, const char *key, double otherwise)
 {
     return rv_fits_card_number(&f->cards, key, otherwise);
@@ -51,9 +46,8 @@ static double indexed_key(rv_uvfits_file *f, const char *root, int index, double
 static int indexed_name(rv_uvfits_file *f, const char *root, int index, const char *const *names,
                         int n_names)
 {
-    char key[FLEN_KEYWORD], name[FLEN_VALUE];
-    snprintf(key, sizeof key, "%s%d", root, index);
-    text_key(f, key, name);
+    char name[FLEN_VALUE];
+    rv_fits_card_text(&f->cards, rv_fits_key(root, index).text, name);
     if (strstr(name, "NCP"))
         return n_names;
     name[strcspn(name, "-")] = '\0';
@@ -65,8 +59,8 @@ static int indexed_name(rv_uvfits_file *f, const char *root, int index, const ch
 
 static rv_status load_header(rv_uvfits_file *f, rv_error *err)
 {
-    RV_TRY(rv_fits_read_cards(&f->cards, f->fd, f->table.path, 0, RV_MIN(f->size, MAX_HEADER_BYTES),
-                              err));
+    RV_TRY(rv_fits_read_cards(&f->cards, f->window.fd, f->table.path, 0,
+                              RV_MIN(f->window.size, MAX_HEADER_BYTES), err));
     f->data_offset = (int64_t)f->cards.size;
     return f->cards.text ? RV_OK : refuse(f, "its header has no end", err);
 }
@@ -77,13 +71,13 @@ static rv_status load_tables(rv_uvfits_file *f, rv_error *err)
     static const char *const cards[] = {"SIMPLE  =                    T",
                                         "BITPIX  =                    8",
                                         "NAXIS   =                    0", "END"};
-    int64_t n_blocks = rv_ceil_div(f->table.n_rows * f->row_bytes, RV_FITS_BLOCK);
-    int64_t first = RV_MIN(f->data_offset + n_blocks * RV_FITS_BLOCK, f->size);
-    size_t size = (size_t)RV_MIN(f->size - first, MAX_TABLE_BYTES);
+    int64_t first =
+        RV_MIN(f->data_offset + rv_fits_padded(f->table.n_rows * f->row_bytes), f->window.size);
+    size_t size = (size_t)RV_MIN(f->window.size - first, MAX_TABLE_BYTES);
     char *bytes = f->tables.bytes = malloc(f->tables.size = RV_FITS_BLOCK + size);
     if (!bytes)
         return rv_out_of_memory(err);
-    RV_TRY(rv_infile_read(f->fd, f->table.path, bytes + RV_FITS_BLOCK, size, first, err));
+    RV_TRY(rv_infile_read(f->window.fd, f->table.path, bytes + RV_FITS_BLOCK, size, first, err));
     memset(bytes, ' ', RV_FITS_BLOCK);
     for (size_t i = 0; i < RV_COUNT(cards); i++)
         memcpy(bytes + i * RV_FITS_CARD, cards[i], strlen(cards[i]));
@@ -145,7 +139,7 @@ static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], rv_error *e
     for (int i = 2; i <= MAX_AXES && i <= n_axes; i++) {
         int kind = indexed_name(f, "CTYPE", i, names, N_AXES);
         double length = indexed_key(f, "NAXIS", i, 0), step = indexed_key(f, "CDELT", i, 1);
-        if (!(length >= 1 && length * (double)n_words <= (double)f->size))
+        if (!(length >= 1 && length * (double)n_words <= (double)f->window.size))
             return refuse(f, "it is shorter than its header says", err);
         if (length > 1 && (kind > IF || axes[kind].length))
             return refuse(f, "it has an axis besides COMPLEX, STOKES, FREQ and IF", err);
@@ -165,7 +159,8 @@ static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], rv_error *e
 
     f->row_bytes = (f->n_parameters + n_words) * f->word_bytes;
     double n_rows = rv_uvfits_key(f, "GCOUNT", 0);
-    if (!(n_rows >= 1 && n_rows * (double)f->row_bytes <= (double)(f->size - f->data_offset)))
+    if (!(n_rows >= 1 &&
+          n_rows * (double)f->row_bytes <= (double)(f->window.size - f->data_offset)))
         return refuse(f, n_rows < 1 ? "it has no rows" : "it is shorter than its header says", err);
     f->table.n_rows = (int64_t)n_rows;
     f->table.n_chans = (int)(axes[FREQ].length * axes[IF].length);
@@ -184,11 +179,7 @@ static rv_status read_axes(rv_uvfits_file *f, axis axes[N_AXES + 1], rv_error *e
 static rv_status read_frequencies(rv_uvfits_file *f, const axis *freq, rv_error *err)
 {
     rv_table *t = &f->table;
-    t->freqs_hz = calloc((size_t)t->n_chans, sizeof *t->freqs_hz);
-    t->widths_hz = calloc((size_t)t->n_chans, sizeof *t->widths_hz);
-    t->chan_bands = calloc((size_t)t->n_chans, sizeof *t->chan_bands);
-    if (!t->freqs_hz || !t->widths_hz || !t->chan_bands)
-        return rv_out_of_memory(err);
+    RV_TRY(rv_table_init_chans(t, err));
     size_t n_ifs = (size_t)(t->n_chans / f->if_chans), n_offsets, n_steps;
     double *offsets = rv_uvfits_column(f, "AIPS FQ", "IF FREQ", RV_VIS_MAX_CHANS, &n_offsets);
     double *steps = rv_uvfits_column(f, "AIPS FQ", "CH WIDTH", RV_VIS_MAX_CHANS, &n_steps);
@@ -211,11 +202,6 @@ static rv_status read_frequencies(rv_uvfits_file *f, const axis *freq, rv_error 
                 : refuse(f, "its header and AIPS FQ table do not give one set of frequencies", err);
 }
 
-static int32_t whole(double value)
-{
-    return fabs(value) < INT32_MAX ? (int32_t)value : -1;
-}
-
 /* From the table that was last read. Leaves `out` as it is unless the cell is text. */
 static void read_name(rv_uvfits_file *f, char *name, size_t row, char *out, size_t size)
 {
@@ -234,8 +220,8 @@ static void read_name(rv_uvfits_file *f, char *name, size_t row, char *out, size
 static rv_status read_sources(rv_uvfits_file *f, const axis *axes, rv_error *err)
 {
     char frame[FLEN_VALUE], object[FLEN_VALUE];
-    text_key(f, "RADESYS", frame);
-    text_key(f, "OBJECT", object);
+    rv_fits_card_text(&f->cards, "RADESYS", frame);
+    rv_fits_card_text(&f->cards, "OBJECT", object);
     double epoch = rv_uvfits_key(f, "EPOCH", rv_uvfits_key(f, "EQUINOX", 2000));
     bool is_fk5 = epoch == 2000 && (!*frame || strcasecmp(frame, "fk5") == 0);
     bool is_fixed = axes[RA].length && axes[DEC].length && (is_fk5 || !strcasecmp(frame, "icrs"));
@@ -249,7 +235,7 @@ static rv_status read_sources(rv_uvfits_file *f, const axis *axes, rv_error *err
     f->table.sources = calloc(count, sizeof *f->table.sources);
     for (size_t i = 0; f->table.sources && i < count; i++) {
         rv_table_source *source = &f->table.sources[f->table.n_sources++];
-        source->number = count == 1 ? 0 : i < n_ids ? whole(ids[i]) : (int32_t)i + 1;
+        source->number = count == 1 ? 0 : i < n_ids ? rv_aips_whole(ids[i]) : (int32_t)i + 1;
         source->is_fk5 = is_fk5;
         source->direction = (rv_direction){(i < n_ras ? ras[i] : axes[RA].first) * ERFA_DD2R,
                                            (i < n_decs ? decs[i] : axes[DEC].first) * ERFA_DD2R};
@@ -272,7 +258,7 @@ static void read_antennas(rv_uvfits_file *f)
     f->table.antennas = numbers ? calloc(count, sizeof *f->table.antennas) : NULL;
     for (size_t i = 0; f->table.antennas && i < count; i++) {
         rv_table_antenna *antenna = &f->table.antennas[f->table.n_antennas++];
-        antenna->number = whole(numbers[i]);
+        antenna->number = rv_aips_whole(numbers[i]);
         read_name(f, "ANNAME", i, antenna->name, sizeof antenna->name);
     }
     free(numbers);
@@ -280,10 +266,9 @@ static void read_antennas(rv_uvfits_file *f)
 
 rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err)
 {
-    *f = (rv_uvfits_file){.table = {.path = path, .format = "uvfits", .conjugates_second = true},
-                          .fd = -1};
+    *f = (rv_uvfits_file){.table = {.path = path, .format = "uvfits", .conjugates_second = true}};
     axis axes[N_AXES + 1] = {0};
-    RV_TRY(rv_infile_open(path, &f->fd, &f->size, err));
+    RV_TRY(rv_file_window_open(&f->window, path, err));
     RV_TRY(load_header(f, err));
     RV_TRY(read_parameters(f, err));
     RV_TRY(read_axes(f, axes, err));
@@ -294,9 +279,9 @@ rv_status rv_uvfits_file_open(rv_uvfits_file *f, const char *path, rv_error *err
     f->table.record = rv_record_of_cards(f->cards.text, f->cards.size);
 
     char text[FLEN_VALUE];
-    text_key(f, "BUNIT", text);
+    rv_fits_card_text(&f->cards, "BUNIT", text);
     f->table.is_jansky = strcasecmp(text, "Jy") == 0;
-    text_key(f, "TELESCOP", text);
+    rv_fits_card_text(&f->cards, "TELESCOP", text);
     snprintf(f->table.telescope, sizeof f->table.telescope, "%.63s", text);
     f->scale = rv_uvfits_key(f, "BSCALE", 1);
     f->zero = rv_uvfits_key(f, "BZERO", 0);
@@ -316,21 +301,8 @@ static rv_status fetch(rv_uvfits_file *f, rv_span rows, rv_span words, const uin
 {
     int64_t first = f->data_offset + rows.first * f->row_bytes + words.first * f->word_bytes;
     int64_t size = (words.end - words.first) * f->word_bytes;
-    if (first < f->buffered.first || first + size > f->buffered.end) {
-        size += (rv_uvfits_batch_rows(f, rows, words) - 1) * f->row_bytes;
-        f->buffered = (rv_span){0, 0};
-        if (f->capacity < (size_t)size) {
-            free(f->buffer);
-            f->buffer = malloc((size_t)size);
-            f->capacity = f->buffer ? (size_t)size : 0;
-        }
-        if (!f->buffer)
-            return rv_out_of_memory(err);
-        RV_TRY(rv_infile_read(f->fd, f->table.path, f->buffer, (size_t)size, first, err));
-        f->buffered = (rv_span){first, first + size};
-    }
-    *out = f->buffer + (first - f->buffered.first);
-    return RV_OK;
+    int64_t ahead = (rv_uvfits_batch_rows(f, rows, words) - 1) * f->row_bytes;
+    return rv_file_window_get(&f->window, first, size, ahead, out, err);
 }
 
 static double word_at(const uint8_t *words, int word_bytes, int64_t index)
@@ -348,7 +320,8 @@ rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_row *out, rv_er
         sums[f->parameters[i].meaning] +=
             word_at(words, f->word_bytes, i) * f->parameters[i].scale + f->parameters[i].zero;
 
-    int32_t a = whole(sums[ANTENNA1]), b = whole(sums[ANTENNA2]), code = whole(sums[BASELINE]);
+    int32_t a = rv_aips_whole(sums[ANTENNA1]), b = rv_aips_whole(sums[ANTENNA2]),
+            code = rv_aips_whole(sums[BASELINE]);
     if (a == 0 && b == 0) {
         a = code < WIDE_CODES ? code / 256 : (code - WIDE_CODES) / 2048;
         b = code % (code < WIDE_CODES ? 256 : 2048);
@@ -357,7 +330,7 @@ rv_status rv_uvfits_read_row(rv_uvfits_file *f, rv_span rows, rv_row *out, rv_er
                     sums[DATE],
                     .is_auto = a == b,
                     .antennas = {a, b},
-                    .source = f->rows_name_sources ? whole(sums[SOURCE]) : 0,
+                    .source = f->rows_name_sources ? rv_aips_whole(sums[SOURCE]) : 0,
                     .integration_s = sums[INTTIM]};
     return RV_OK;
 }
@@ -395,8 +368,6 @@ void rv_uvfits_file_close(rv_uvfits_file *f)
 {
     free(f->cards.text);
     rv_fits_free(&f->tables);
-    if (f->fd >= 0)
-        close(f->fd);
+    rv_file_window_close(&f->window);
     rv_table_release(&f->table);
-    free(f->buffer);
 }

@@ -3,6 +3,7 @@
 #ifndef RV_FORMATS_UVFITS_FILE_H
 #define RV_FORMATS_UVFITS_FILE_H
 
+#include "base/window.h"
 #include "formats/fits.h"
 #include "obs/table.h"
 
@@ -12,8 +13,9 @@ typedef struct {
     rv_table table;      /* all but `ops` */
     rv_fits_cards cards; /* of the primary header, which has `data_offset` bytes */
     rv_fits tables;
-    int fd, word_bytes;
-    int64_t size, data_offset, row_bytes;
+    rv_file_window window;
+    int word_bytes;
+    int64_t data_offset, row_bytes;
 
     int n_parameters;
     bool rows_name_sources;
@@ -26,9 +28,6 @@ typedef struct {
     int64_t product_words, chan_words, if_words; /* strides */
     double scale, zero;
 
-    uint8_t *buffer;
-    size_t capacity;
-    rv_span buffered; /* bytes of the file */
 } rv_uvfits_file;
 
 /* `path` must outlive `file`, which must not move. Close it even on failure. */

@@ -4,6 +4,7 @@
 #include "formats/uvfits/uvfits.h"
 
 #include "base/infile.h"
+#include "formats/aips.h"
 #include "formats/dumps.h"
 
 #include <erfam.h>
@@ -181,11 +182,6 @@ static rv_status read_keywords(uvfits_reader *u, rv_error *err)
     return RV_OK;
 }
 
-static int64_t antenna_number(double value)
-{
-    return fabs(value) <= INT32_MAX ? (int64_t)value : -1;
-}
-
 /* Rows name antennas by NOSTA, but in our own files they go by the telescope's numbers. */
 static rv_status read_antennas(uvfits_reader *u, rv_error *err)
 {
@@ -201,13 +197,13 @@ static rv_status read_antennas(uvfits_reader *u, rv_error *err)
     else if (!(base->antennas = calloc(count, sizeof *base->antennas)))
         st = rv_out_of_memory(err);
     for (size_t i = 0; st == RV_OK && i < count; i++)
-        base->antennas[i] = antenna_number(listed[i]);
+        base->antennas[i] = rv_aips_whole(listed[i]);
     if (st == RV_OK)
         st = rv_dumps_survey(&u->dumps, count, err);
     int kept = 0;
     for (size_t i = 0; st == RV_OK && i < n_own && kept < base->n_antennas; i++)
-        if (antenna_number(listed[i]) == base->antennas[kept])
-            base->antennas[kept++] = antenna_number(own[i]);
+        if (rv_aips_whole(listed[i]) == base->antennas[kept])
+            base->antennas[kept++] = rv_aips_whole(own[i]);
     free(listed);
     free(own);
     return st;

@@ -1,19 +1,10 @@
 /* The headers and binary tables of a FITS file, read where they lie. cfitsio is shown only memory,
  * and these files are too large for that. */
-#ifndef RV_FORMATS_IDI_HDU_H
-#define RV_FORMATS_IDI_HDU_H
+#ifndef RV_FORMATS_HDU_H
+#define RV_FORMATS_HDU_H
 
+#include "base/window.h"
 #include "formats/fits.h"
-
-/* An open file, and the part of it that was last read. Start with only the first three set. */
-typedef struct {
-    const char *path;
-    int fd;
-    int64_t size;
-    uint8_t *bytes; /* release with free() */
-    size_t capacity;
-    rv_span held;
-} rv_file_window;
 
 typedef struct {
     rv_fits_cards cards;       /* release its `text` with free() */
@@ -34,11 +25,6 @@ bool rv_hdu_is_fits(const rv_file_window *file);
 
 /* The error for a file that is not as it should be. */
 rv_status rv_hdu_refuse(const rv_file_window *file, const char *cause, rv_error *err);
-
-/* Points `*out` at some bytes of the file, until the next call. With `reads_ahead`, those that
- * follow are read too. */
-rv_status rv_file_window_get(rv_file_window *file, int64_t offset, int64_t size, bool reads_ahead,
-                             const uint8_t **out, rv_error *err);
 
 /* Reads the header at `offset`, and checks that its data are all there. */
 rv_status rv_hdu_read(rv_hdu *hdu, rv_file_window *file, int64_t offset, rv_error *err);

@@ -1,4 +1,4 @@
-#include "formats/idi/hdu.h"
+#include "formats/hdu.h"
 
 #include "base/arith.h"
 #include "base/infile.h"
@@ -12,7 +12,7 @@ enum {
     MAX_PRIMARY_BYTES = 16 << 20,
     MAX_EXTENSION_BYTES = 100 * RV_FITS_BLOCK,
     MAX_COLUMNS = 999,
-    AHEAD_BYTES = 256 << 10,
+
 };
 
 bool rv_hdu_is_fits(const rv_file_window *file)
@@ -25,26 +25,6 @@ bool rv_hdu_is_fits(const rv_file_window *file)
 rv_status rv_hdu_refuse(const rv_file_window *file, const char *cause, rv_error *err)
 {
     return rv_fail(err, RV_INPUT, "%s: %s. Fetch it again, or write it anew.", file->path, cause);
-}
-
-rv_status rv_file_window_get(rv_file_window *file, int64_t offset, int64_t size, bool reads_ahead,
-                             const uint8_t **out, rv_error *err)
-{
-    if (!file->bytes || offset < file->held.first || offset + size > file->held.end) {
-        size = RV_MAX(size, reads_ahead ? RV_MIN(AHEAD_BYTES, file->size - offset) : 0);
-        file->held = (rv_span){0, 0};
-        if (file->capacity <= (size_t)size) {
-            free(file->bytes);
-            file->bytes = malloc((size_t)size + 1);
-            file->capacity = file->bytes ? (size_t)size + 1 : 0;
-        }
-        if (!file->bytes)
-            return rv_out_of_memory(err);
-        RV_TRY(rv_infile_read(file->fd, file->path, file->bytes, (size_t)size, offset, err));
-        file->held = (rv_span){offset, offset + size};
-    }
-    *out = file->bytes + (offset - file->held.first);
-    return RV_OK;
 }
 
 /* The bytes that a header declares for its data, or for one random group, or NaN. */
