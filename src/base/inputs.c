@@ -108,9 +108,8 @@ static rv_status add_directory(rv_inputs *inputs, const char *directory, const c
     }
 
     rv_status st = RV_OK;
-    const char *slash = rv_ends_with(directory, "/") ? "" : "/";
     for (int i = 0; i < n_entries; i++) {
-        char *path = rv_format("%s%s%s", directory, slash, entries[i]->d_name);
+        char *path = rv_join_path(directory, entries[i]->d_name);
         if (st == RV_OK)
             st = path ? add_entry(inputs, fd, path, code, recording, err) : rv_out_of_memory(err);
         free(path);

@@ -265,14 +265,24 @@ static rv_status give_final_name(rv_outfile *f, rv_error *err)
     return RV_OK;
 }
 
-rv_status rv_outfile_commit(rv_outfile *const *files, int n_files, rv_error *err)
+static rv_status commit(rv_outfile *const *files, int n_files, bool backwards, rv_error *err)
 {
     for (int i = 0; i < n_files; i++)
         if (fsync(files[i]->fd) != 0)
             return rv_outfile_failed(files[i], err);
     for (int i = 0; i < n_files; i++)
-        RV_TRY(give_final_name(files[i], err));
+        RV_TRY(give_final_name(files[backwards ? n_files - 1 - i : i], err));
     return RV_OK;
+}
+
+rv_status rv_outfile_commit(rv_outfile *const *files, int n_files, rv_error *err)
+{
+    return commit(files, n_files, false, err);
+}
+
+rv_status rv_outfile_commit_backwards(rv_outfile *const *files, int n_files, rv_error *err)
+{
+    return commit(files, n_files, true, err);
 }
 
 void rv_outfile_free(rv_outfile *f)

@@ -68,6 +68,9 @@ rv_status rv_outfile_failed(const rv_outfile *f, rv_error *err);
 /* Flushes all of the files, and only then gives each its final name. */
 rv_status rv_outfile_commit(rv_outfile *const *files, int n_files, rv_error *err);
 
+/* The same, naming the first last, so that it shows all to be there. */
+rv_status rv_outfile_commit_backwards(rv_outfile *const *files, int n_files, rv_error *err);
+
 /* Accepts NULL. Removes a file that was not committed. */
 void rv_outfile_free(rv_outfile *f);
 

@@ -65,3 +65,8 @@ const char *rv_base_name(const char *path)
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
+
+char *rv_join_path(const char *directory, const char *name)
+{
+    return rv_format("%s%s%s", directory, rv_ends_with(directory, "/") ? "" : "/", name);
+}

@@ -28,4 +28,7 @@ bool rv_ends_with(const char *text, const char *suffix);
 /* The part of `path` after its last slash. */
 const char *rv_base_name(const char *path);
 
+/* A new name for `name` in `directory`, or NULL. */
+char *rv_join_path(const char *directory, const char *name);
+
 #endif

@@ -188,7 +188,7 @@ static rv_status open_summary(rv_outfile **file, const char *path, const rv_divi
     replaces.overwrite |= d->options->resumes; /* the same command is run again */
     RV_TRY(rv_output_check(&replaces, path, err));
     /* It may be meant to lie in the output's directory, which is not there yet. */
-    if (!d->format->extensions[0] && !rv_is_endpoint_url(d->whole->path) &&
+    if (rv_format_is_folder(d->format) && !rv_is_endpoint_url(d->whole->path) &&
         !lie_together(path, path))
         RV_TRY(rv_make_directory(d->whole->path, err));
     if (names_an_output(path, d))

@@ -2,12 +2,10 @@
 
 #include "base/arith.h"
 #include "base/endpoint.h"
-#include "base/text.h"
 #include "correlate/engine.h"
 #include "correlate/multiplier.h"
 #include "correlate/pieces.h"
 #include "formats/formats.h"
-#include "formats/uvfits/uvfits.h"
 #include "pipeline/identity.h"
 #include "pipeline/intake.h"
 #include "sky/dispersion.h"
@@ -94,8 +92,9 @@ static rv_status check_before_listening(const rv_plan *plan, rv_error *err)
                        source->url);
     bool is_phased =
         options->corrections.centre_kind != RV_OWN_CENTRE || options->corrections.is_tracked;
-    if (plan->format == &rv_uvfits_output)
-        RV_TRY(rv_uvfits_check(options->output, is_phased, options->raw, options->is_double, err));
+    if (plan->format->check_early)
+        RV_TRY(plan->format->check_early(options->output, is_phased, options->raw,
+                                         options->is_double, err));
     if (rv_is_endpoint_url(options->output))
         return rv_endpoint_parse(options->output, &(rv_endpoint){0}, err);
     return rv_pieces_check(options->output, options->split_s, options->overwrite, err);

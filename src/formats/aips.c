@@ -34,10 +34,9 @@ rv_status rv_aips_check(const char *format, const char *path, bool is_phased, bo
                 : RV_OK;
 }
 
-rv_status rv_aips_check_output(const char *format, const rv_output *output, rv_error *err)
+bool rv_aips_is_phased(const rv_output *output)
 {
-    bool is_phased = output->axes->vlbi || (output->centre && !output->axes->obs->sky_remedy);
-    return rv_aips_check(format, output->path, is_phased, output->raw, output->is_double, err);
+    return output->axes->vlbi || (output->centre && !output->axes->obs->sky_remedy);
 }
 
 rv_aips_name rv_aips_name_of(const char *name, int number, int most)

@@ -35,7 +35,8 @@ double rv_aips_if_offset_hz(const rv_axes *axes, const rv_aips_window *window, i
 /* Fails unless a format called `format` can hold such values. */
 rv_status rv_aips_check(const char *format, const char *path, bool is_phased, bool raw,
                         bool is_double, rv_error *err);
-rv_status rv_aips_check_output(const char *format, const rv_output *output, rv_error *err);
+
+bool rv_aips_is_phased(const rv_output *output);
 
 typedef struct {
     char text[48];

@@ -29,15 +29,20 @@ static const rv_output_format *const output_formats[] = {
     &rv_gpubox_output, &rv_xeng_format,   &rv_filterbank_output, &rv_psrfits_output};
 
 typedef struct {
+    const rv_output_format *written;
     bool (*claims)(const char *path);
     rv_status (*open_dumps)(rv_vis_reader **out, const char *path, rv_error *err);
     rv_status (*open_table)(rv_table **out, const char *path, rv_error *err);
+    rv_status (*open_copy)(rv_table_copy **out, const rv_table *table, rv_outfile *file,
+                           const json_t *record, rv_error *err); /* may be NULL */
 } vis_format;
 
+/* UVFITS would claim FITS-IDI too, and so comes after it. */
 static const vis_format vis_formats[] = {
-    {rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open},
-    {rv_idi_claims, rv_idi_read_open, rv_idi_table_open}, /* which the next would claim */
-    {rv_uvfits_claims, rv_uvfits_read_open, rv_uvfits_table_open},
+    {&rv_uvh5_output, rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open, rv_uvh5_copy_open},
+    {&rv_idi_output, rv_idi_claims, rv_idi_read_open, rv_idi_table_open, NULL},
+    {&rv_uvfits_output, rv_uvfits_claims, rv_uvfits_read_open, rv_uvfits_table_open,
+     rv_uvfits_copy_open},
 };
 
 static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)
@@ -164,17 +169,18 @@ rv_status rv_table_copy_open(rv_table_copy **out, const rv_table *table, rv_outf
                              const json_t *record, rv_error *err)
 {
     const rv_output_format *named;
+    const vis_format *own = vis_formats;
+    while (strcmp(own->written->name, table->format) != 0)
+        own++;
     *out = NULL;
-    if (strcmp(table->format, rv_idi_output.name) == 0)
+    if (!own->open_copy)
         return rv_fail(
             err, RV_USAGE,
             "%s: a model cannot be written as a copy of FITS-IDI. Give a .uvh5 or .uvfits file.",
             table->path);
-    if (rv_output_format_find(&named, NULL, file->path, err) != RV_OK ||
-        strcmp(named->name, table->format) != 0)
+    if (rv_output_format_find(&named, NULL, file->path, err) != RV_OK || named != own->written)
         return rv_fail(err, RV_USAGE,
                        "%s: the model is written as a copy of %s. End its name with .%s.",
                        file->path, table->path, table->format);
-    return (named == &rv_uvfits_output ? rv_uvfits_copy_open : rv_uvh5_copy_open)(out, table, file,
-                                                                                  record, err);
+    return own->open_copy(out, table, file, record, err);
 }

@@ -54,8 +54,10 @@ static rv_status copy_spectra(rv_merge *m, open_piece *p, int64_t first, rv_spec
 }
 
 rv_status rv_join_beam(rv_merge *m, const rv_piece_file *files, size_t n_files, rv_outfile *out,
-                       rv_outfile *sidecar, rv_error *err)
+                       rv_error *err)
 {
+    rv_outfile *sidecar =
+        m->format->sidecar_ending ? m->outs[m->n_visibility_files + files->part.file] : NULL;
     rv_spectra_writer w = {out, .sidecar = sidecar};
     rv_status st = RV_OK;
     for (const rv_piece_file *file = files; st == RV_OK && file < files + n_files; file++) {

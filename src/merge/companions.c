@@ -3,8 +3,6 @@
 
 #include "base/arith.h"
 #include "base/text.h"
-#include "formats/pulsar/sink.h"
-#include "formats/pulsar/writer.h"
 #include "formats/verify.h"
 
 #include <stdlib.h>
@@ -12,16 +10,13 @@
 
 enum { MAX_PCAL_HEADER_BYTES = 1024 };
 
-static bool is_folder(const rv_merge *m)
-{
-    return !m->format->extensions[0];
-}
-
 int rv_count_companions(const rv_merge *m)
 {
-    if (m->format == &rv_filterbank_output)
+    if (m->format->sidecar_ending)
         return m->files->part.n_files;
-    return is_folder(m) ? 1 : (int)json_array_size(json_object_get(m->record, "pcal_files"));
+    return rv_format_is_folder(m->format)
+               ? 1
+               : (int)json_array_size(json_object_get(m->record, "pcal_files"));
 }
 
 char *rv_companion_path(const rv_merge *m, const rv_piece_file *file, int index)
@@ -29,10 +24,11 @@ char *rv_companion_path(const rv_merge *m, const rv_piece_file *file, int index)
     assert(m->files);
     const char *path = file ? file->path : m->options->output;
     int directory_chars = (int)(rv_base_name(path) - path);
-    if (m->format == &rv_filterbank_output)
-        return rv_format("%s" RV_SIDECAR_ENDING,
-                         file ? path : json_string_value(json_array_get(m->paths, (size_t)index)));
-    if (is_folder(m)) { /* OBSID_..., as the visibilities are called */
+    if (m->format->sidecar_ending)
+        return rv_format("%s%s",
+                         file ? path : json_string_value(json_array_get(m->paths, (size_t)index)),
+                         m->format->sidecar_ending);
+    if (rv_format_is_folder(m->format)) { /* OBSID_..., as the visibilities are called */
         const char *name = rv_base_name((file ? file : m->files)->path);
         return rv_format("%.*s%s%.*s.metafits", file ? directory_chars : (int)strlen(path), path,
                          file || rv_ends_with(path, "/") ? "" : "/", (int)strcspn(name, "_"), name);
@@ -63,8 +59,8 @@ static rv_status append(rv_merge *m, rv_file_window *from, rv_outfile *out, int6
                         rv_error *err)
 {
     rv_span bytes = {0, from->size};
-    RV_TRY(is_folder(m) ? rv_verify(from->path, &(rv_verdict){0}, err)
-                        : find_lines(from, &bytes.first, err));
+    RV_TRY(rv_format_is_folder(m->format) ? rv_verify(from->path, &(rv_verdict){0}, err)
+                                          : find_lines(from, &bytes.first, err));
     bytes.first = *size > 0 ? bytes.first : 0;
     RV_TRY(rv_merge_copy(m, from, bytes, out, *size, &(uint32_t){0}, err));
     *size += bytes.end - bytes.first;
@@ -75,7 +71,7 @@ static rv_status append(rv_merge *m, rv_file_window *from, rv_outfile *out, int6
 rv_status rv_join_companion(rv_merge *m, int index, rv_outfile *out, rv_error *err)
 {
     int64_t size = 0;
-    for (size_t i = 0; i < (is_folder(m) ? 1 : m->n_files); i++) {
+    for (size_t i = 0; i < (rv_format_is_folder(m->format) ? 1 : m->n_files); i++) {
         rv_file_window from = {0};
         char *path = rv_companion_path(m, &m->files[i], index);
         rv_status st = path ? rv_file_window_open(&from, path, err) : rv_out_of_memory(err);

@@ -150,7 +150,8 @@ static rv_status check_job(rv_merge *m, const rv_piece_file *file, json_t *recor
         const json_t *settings = json_object_get(json_object_get(record, "job"), "settings");
         const char *format = json_string_value(json_object_get(settings, "--format"));
         m->record = json_incref(record);
-        return rv_output_format_find(&m->format, format ? format : "", "", &why) == RV_OK
+        return rv_output_format_find(&m->format, format ? format : "", "", &why) == RV_OK &&
+                       m->format->joining != RV_NOT_JOINED
                    ? RV_OK
                    : rv_refuse_misfit(file->path, err);
     }

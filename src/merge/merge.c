@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/record.h"
-#include "formats/uvh5/uvh5.h"
 #include "formats/verify.h"
 
 #include <ctype.h>
@@ -94,7 +93,7 @@ rv_status rv_merge_check_name(const rv_merge *m, const char *path, rv_error *err
     struct stat info;
     bool exists = stat(path, &info) == 0;
     for (const rv_piece_file *f = m->files; exists && f < m->files + m->n_files; f++)
-        if (S_ISDIR(info.st_mode) ? !m->format->extensions[0] && rv_lies_in(f->path, path)
+        if (S_ISDIR(info.st_mode) ? rv_format_is_folder(m->format) && rv_lies_in(f->path, path)
                                   : f->device == info.st_dev && f->inode == info.st_ino)
             return rv_fail(
                 err, RV_USAGE,
@@ -126,13 +125,12 @@ static rv_status name_outputs(rv_merge *m, rv_error *err)
         if (f > m->files && f->part.file == f[-1].part.file)
             continue;
         if (f->part.file != m->n_visibility_files++ || f->place.integrations.first != 0 ||
-            (m->format == &rv_uvh5_output && f->part.file > 0))
+            (m->format->joining == RV_JOINED_AS_DATASETS && f->part.file > 0))
             return rv_refuse_misfit(f->path, err);
         RV_TRY(add_path(m,
-                        m->format->extensions[0]
-                            ? rv_piece_path(output, false, f->part.ending)
-                            : rv_format("%s%s%s", output, rv_ends_with(output, "/") ? "" : "/",
-                                        rv_base_name(f->path)),
+                        rv_format_is_folder(m->format)
+                            ? rv_join_path(output, rv_base_name(f->path))
+                            : rv_piece_path(output, false, f->part.ending),
                         err));
     }
     for (int i = 0; i < rv_count_companions(m); i++)
@@ -203,46 +201,43 @@ static rv_status check_namesake(const rv_outfile *file, rv_error *err)
     return rv_outfile_check(file->path, is_same && sums[0] == sums[1], err);
 }
 
-/* `outs` is filled from its end, so that the first of the visibilities is named last. */
-static rv_status write_files(rv_merge *m, rv_outfile **outs, int n_outs, rv_error *err)
+/* A sidecar is written by the joiner of its file. */
+static rv_status write_files(rv_merge *m, int n_outs, rv_error *err)
 {
-    rv_joiner *join = m->format == &rv_uvh5_output ? rv_join_uvh5
-                      : m->format->extensions[0]   ? rv_join_rows
-                                                   : rv_join_images;
+    static rv_joiner *const joiners[] = {[RV_JOINED_AS_DATASETS] = rv_join_uvh5,
+                                         [RV_JOINED_AS_ROWS] = rv_join_rows,
+                                         [RV_JOINED_AS_IMAGES] = rv_join_images,
+                                         [RV_JOINED_AS_SPECTRA] = rv_join_beam};
+    rv_outfile **outs = m->outs;
     RV_TRY(rv_outfile_check_space(path_at(m, 0), m->bytes, err));
     for (int i = 0; i < n_outs; i++)
-        RV_TRY(rv_outfile_open(&outs[n_outs - 1 - i], path_at(m, i), may_replace(m, i), err));
-    for (int i = m->n_visibility_files; !m->format->holds_beams && i < n_outs; i++) {
-        RV_TRY(rv_join_companion(m, i - m->n_visibility_files, outs[n_outs - 1 - i], err));
+        RV_TRY(rv_outfile_open(&outs[i], path_at(m, i), may_replace(m, i), err));
+    for (int i = m->n_visibility_files; !m->format->sidecar_ending && i < n_outs; i++) {
+        RV_TRY(rv_join_companion(m, i - m->n_visibility_files, outs[i], err));
         if (!m->options->overwrite)
-            RV_TRY(check_namesake(outs[n_outs - 1 - i], err));
+            RV_TRY(check_namesake(outs[i], err));
     }
     for (size_t first = 0, end = 0; first < m->n_files; first = end) {
         int index = m->files[first].part.file;
         while (end < m->n_files && m->files[end].part.file == index)
             end++;
-        rv_outfile **out = &outs[n_outs - 1 - index];
-        rv_outfile *sidecar =
-            n_outs == 2 * m->n_visibility_files ? out[-m->n_visibility_files] : NULL;
-        RV_TRY(m->format->holds_beams
-                   ? rv_join_beam(m, m->files + first, end - first, *out, sidecar, err)
-                   : join(m, m->files + first, end - first, *out, err));
+        RV_TRY(joiners[m->format->joining](m, m->files + first, end - first, outs[index], err));
     }
-    return rv_outfile_commit(outs, n_outs, err);
+    return rv_outfile_commit_backwards(outs, n_outs, err);
 }
 
 static rv_status write_output(rv_merge *m, rv_error *err)
 {
     const char *output = m->options->output;
-    bool makes_folder = !m->format->extensions[0] && access(output, F_OK) != 0;
+    bool makes_folder = rv_format_is_folder(m->format) && access(output, F_OK) != 0;
     if (makes_folder)
         RV_TRY(rv_make_directory(output, err));
     int n_outs = (int)json_array_size(m->paths);
-    rv_outfile **outs = calloc((size_t)n_outs, sizeof(rv_outfile *));
-    rv_status st = outs ? write_files(m, outs, n_outs, err) : rv_out_of_memory(err);
-    for (int i = 0; outs && i < n_outs; i++)
-        rv_outfile_free(outs[i]);
-    free(outs);
+    m->outs = calloc((size_t)n_outs, sizeof(rv_outfile *));
+    rv_status st = m->outs ? write_files(m, n_outs, err) : rv_out_of_memory(err);
+    for (int i = 0; m->outs && i < n_outs; i++)
+        rv_outfile_free(m->outs[i]);
+    free(m->outs);
     if (st != RV_OK && makes_folder)
         rmdir(output);
     return st;
@@ -270,9 +265,9 @@ static rv_status remove_piece(const rv_merge *m, const rv_piece_file *file, rv_e
         RV_TRY(st);
     }
     RV_TRY(remove_file(file->path, err));
-    char *folder = m->format->extensions[0]
-                       ? NULL
-                       : strndup(file->path, (size_t)(rv_base_name(file->path) - file->path));
+    char *folder = rv_format_is_folder(m->format)
+                       ? strndup(file->path, (size_t)(rv_base_name(file->path) - file->path))
+                       : NULL;
     if (folder)
         rmdir(folder); /* once it is empty */
     free(folder);

@@ -42,6 +42,7 @@ typedef struct {
     bool was_complete; /* found so by --resume */
     json_t *paths;     /* byte for byte: the visibilities, and then the files that go with them */
     int n_visibility_files;
+    rv_outfile **outs; /* for each path, while they are written */
 
     double bytes, done_bytes;
     rv_progress *progress;

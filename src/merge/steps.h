@@ -53,11 +53,7 @@ rv_status rv_refuse_misfit(const char *path, rv_error *err);
 /* These write one of the job's files from its parts. */
 typedef rv_status rv_joiner(rv_merge *m, const rv_piece_file *files, size_t n_files,
                             rv_outfile *out, rv_error *err);
-rv_joiner rv_join_uvh5, rv_join_rows, rv_join_images;
-
-/* The same for a beam, and for its `sidecar` unless that is NULL. */
-rv_status rv_join_beam(rv_merge *m, const rv_piece_file *files, size_t n_files, rv_outfile *out,
-                       rv_outfile *sidecar, rv_error *err);
+rv_joiner rv_join_uvh5, rv_join_rows, rv_join_images, rv_join_beam;
 
 /* The files that go with the visibilities: the metafits, VLBI's phase-cal texts, or the
  * sidecar of each filterbank. */

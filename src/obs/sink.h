@@ -126,19 +126,39 @@ struct rv_sink {
     double memory_bytes; /* of its own buffers */
 };
 
+/* What the pieces of a job are joined as. */
+typedef enum {
+    RV_NOT_JOINED,
+    RV_JOINED_AS_DATASETS, /* of HDF5 */
+    RV_JOINED_AS_ROWS,     /* of a FITS table, or its random groups */
+    RV_JOINED_AS_IMAGES,   /* FITS HDUs, one after another */
+    RV_JOINED_AS_SPECTRA,
+} rv_joining;
+
 /* One row of the table of output formats. */
 typedef struct {
     const char *name;
-    const char *extensions[4]; /* ends with NULL */
+    const char *extensions[4]; /* ends with NULL; a folder or a stream has none */
 
     /* Checks that the format can hold `output`, which must outlive the sink, and touches no
      * file. Sets `*out` even on failure. */
     rv_status (*plan)(rv_sink **out, const rv_output *output, rv_notes *notes, rv_error *err);
 
-    bool readers_correct_it; /* and so by default the job does not */
-    bool joins_only_in_time; /* a piece must have all the job's bands */
+    /* NULL, or those of its checks that can be made before any input has been seen. */
+    rv_status (*check_early)(const char *path, bool is_phased, bool raw, bool is_double,
+                             rv_error *err);
+
+    rv_joining joining;
+    const char *sidecar_ending; /* of a file that goes with each, to hold its record; or NULL */
+    bool readers_correct_it;    /* and so by default the job does not */
+    bool joins_only_in_time;    /* a piece must have all the job's bands */
     bool holds_beams;
 } rv_output_format;
+
+static inline bool rv_format_is_folder(const rv_output_format *format)
+{
+    return !format->extensions[0];
+}
 
 /* Checks that a job with this output may make a file called `path`. */
 rv_status rv_output_check(const rv_output *output, const char *path, rv_error *err);

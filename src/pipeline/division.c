@@ -57,7 +57,7 @@ static char *piece_path(const rv_division *d, int64_t number)
                   d->options->shard, n_shards);
     if (splits(d))
         rv_append(ending, sizeof ending, "_%05" PRId64, number);
-    return *ending ? rv_piece_path(d->whole->path, !d->format->extensions[0], ending)
+    return *ending ? rv_piece_path(d->whole->path, rv_format_is_folder(d->format), ending)
                    : rv_format("%s", d->whole->path);
 }
 

@@ -203,8 +203,7 @@ rv_status rv_scene_claim(rv_scene *scene, rv_error *err, const char *format, ...
     va_start(args, format);
     vsnprintf(name, sizeof name, format, args);
     va_end(args);
-    const char *directory = scene->options->directory;
-    char *path = rv_format("%s%s%s", directory, rv_ends_with(directory, "/") ? "" : "/", name);
+    char *path = rv_join_path(scene->options->directory, name);
     /* Unchecked, because a name need not be UTF-8. */
     rv_status st = path && json_array_append_new(scene->paths, json_string_nocheck(path)) == 0
                        ? rv_outfile_check(path, scene->options->overwrite, err)

@@ -220,6 +220,7 @@ def test_what_must_fail_does_so_before_listening(revis):
             (["--raw", "-o", "absent/out.uvh5"], 4, "absent"),
             (["--raw", "-o", OUT, "--antennas=absent.txt"], 3, "absent.txt"),
             (["--raw", "-o", "out.uvfits"], 2, "--phase-centre"),
+            (["--raw", "-o", "out.idifits"], 2, "--phase-centre"),
             (["-o", "spead://127.0.0.1"], 2, "PORT"),
         ]:
             assert words in revis("correlate", f"udp://{to}", *options, status=status).stderr

@@ -172,6 +172,12 @@ static void idi_free(rv_sink *base)
     free(sink);
 }
 
+static rv_status check_early(const char *path, bool is_phased, bool raw, bool is_double,
+                             rv_error *err)
+{
+    return rv_aips_check("FITS-IDI", path, is_phased, raw, is_double, err);
+}
+
 static rv_status check_axes(const rv_output *output, rv_notes *notes, rv_error *err)
 {
     const rv_axes *axes = output->axes;
@@ -253,7 +259,8 @@ static rv_status idi_plan(rv_sink **out, const rv_output *output, rv_notes *note
     const rv_axes *axes = output->axes;
     *out = &rows->base;
     RV_TRY(rv_row_sink_init(rows, &ops, output, true, err));
-    RV_TRY(rv_aips_check_output("FITS-IDI", output, err));
+    RV_TRY(
+        check_early(output->path, rv_aips_is_phased(output), output->raw, output->is_double, err));
     RV_TRY(check_axes(output, notes, err));
     if (axes->vlbi && axes->vlbi->max_tones > 0)
         RV_TRY(rv_row_order_init(&sink->tone_order, output, RV_PRESENT_ANTENNAS, err));
@@ -272,4 +279,5 @@ static rv_status idi_plan(rv_sink **out, const rv_output *output, rv_notes *note
 }
 
 const rv_output_format rv_idi_output = {
-    "fits-idi", {".idifits", ".idi", NULL}, idi_plan, .joins_only_in_time = true};
+    "fits-idi",  {".idifits", ".idi", NULL},   idi_plan,
+    check_early, .joining = RV_JOINED_AS_ROWS, .joins_only_in_time = true};

@@ -14,7 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 enum { N_PRODUCTS = 4, FIRST_REVERSED_CHANNEL = 129 };
 
@@ -391,6 +390,6 @@ static rv_status plan_gpubox(rv_sink **out, const rv_output *output, rv_notes *n
 }
 
 const rv_output_format rv_mwax_fits_output = {
-    "mwax-fits", {NULL}, plan_mwax, .readers_correct_it = true};
+    "mwax-fits", {NULL}, plan_mwax, .joining = RV_JOINED_AS_IMAGES, .readers_correct_it = true};
 const rv_output_format rv_gpubox_output = {
-    "gpubox", {NULL}, plan_gpubox, .readers_correct_it = true};
+    "gpubox", {NULL}, plan_gpubox, .joining = RV_JOINED_AS_IMAGES, .readers_correct_it = true};

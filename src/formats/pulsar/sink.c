@@ -13,7 +13,7 @@
 typedef struct {
     rv_sink base;
     int n_each;         /* files of a beam, which are listed together */
-    rv_outfile **files; /* those of `paths`, backwards, so that the first is named last */
+    rv_outfile **files; /* those of `paths` */
     rv_spectra_writer *writers;
 } beam_sink;
 
@@ -56,14 +56,14 @@ static rv_status sink_open(rv_sink *base, rv_error *err)
     size_t n_files = json_array_size(base->exact_paths);
     RV_TRY(rv_outfile_check_space(output->path, base->bytes, err));
     for (size_t i = 0; i < n_files; i++)
-        RV_TRY(rv_outfile_open(&sink->files[n_files - 1 - i],
+        RV_TRY(rv_outfile_open(&sink->files[i],
                                json_string_value(json_array_get(base->exact_paths, i)),
                                output->overwrite, err));
     for (int beam = 0; beam < output->beams->n_beams; beam++) {
         rv_spectra_writer *w = &sink->writers[beam];
-        rv_outfile **own = sink->files + n_files - 1 - (ptrdiff_t)beam * sink->n_each;
+        rv_outfile **own = sink->files + (ptrdiff_t)beam * sink->n_each;
         w->file = own[0];
-        w->sidecar = sink->n_each > 1 ? own[-1] : NULL;
+        w->sidecar = sink->n_each > 1 ? own[1] : NULL;
         rv_part part = part_of(output, beam);
         rv_spectra_facts facts = facts_of(output, beam);
         json_t *record = rv_part_record(output, &part);
@@ -90,7 +90,7 @@ static rv_status sink_commit(rv_sink *base, const rv_tally *tally, rv_error *err
     beam_sink *sink = (beam_sink *)base;
     for (int beam = 0; beam < base->output->beams->n_beams; beam++)
         RV_TRY(rv_spectra_writer_finish(&sink->writers[beam], tally, err));
-    return rv_outfile_commit(sink->files, base->layout.n_rows * sink->n_each, err);
+    return rv_outfile_commit_backwards(sink->files, base->layout.n_rows * sink->n_each, err);
 }
 
 static void sink_free(rv_sink *base)
@@ -163,7 +163,16 @@ static rv_status plan_psrfits(rv_sink **out, const rv_output *output, rv_notes *
     return plan(out, output, true, err);
 }
 
-const rv_output_format rv_filterbank_output = {
-    "filterbank", {".fil"}, plan_filterbank, .joins_only_in_time = true, .holds_beams = true};
-const rv_output_format rv_psrfits_output = {
-    "psrfits", {".sf"}, plan_psrfits, .joins_only_in_time = true, .holds_beams = true};
+const rv_output_format rv_filterbank_output = {"filterbank",
+                                               {".fil"},
+                                               plan_filterbank,
+                                               .joining = RV_JOINED_AS_SPECTRA,
+                                               .sidecar_ending = RV_SIDECAR_ENDING,
+                                               .joins_only_in_time = true,
+                                               .holds_beams = true};
+const rv_output_format rv_psrfits_output = {"psrfits",
+                                            {".sf"},
+                                            plan_psrfits,
+                                            .joining = RV_JOINED_AS_SPECTRA,
+                                            .joins_only_in_time = true,
+                                            .holds_beams = true};

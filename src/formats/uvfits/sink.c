@@ -39,7 +39,8 @@ static void uvfits_free(rv_sink *base)
     free(base);
 }
 
-rv_status rv_uvfits_check(const char *path, bool is_phased, bool raw, bool is_double, rv_error *err)
+static rv_status check_early(const char *path, bool is_phased, bool raw, bool is_double,
+                             rv_error *err)
 {
     return rv_aips_check("UVFITS", path, is_phased, raw, is_double, err);
 }
@@ -160,7 +161,8 @@ static rv_status uvfits_plan(rv_sink **out, const rv_output *output, rv_notes *n
         return rv_out_of_memory(err);
     *out = &sink->rows.base;
     RV_TRY(rv_row_sink_init(&sink->rows, &ops, output, false, err));
-    RV_TRY(rv_aips_check_output("UVFITS", output, err));
+    RV_TRY(
+        check_early(output->path, rv_aips_is_phased(output), output->raw, output->is_double, err));
     RV_TRY(find_windows(sink, err));
     keep_own_windows(sink);
     RV_TRY(plan_files(sink, err));
@@ -175,4 +177,4 @@ static rv_status uvfits_plan(rv_sink **out, const rv_output *output, rv_notes *n
 }
 
 const rv_output_format rv_uvfits_output = {
-    "uvfits", {".uvfits", NULL}, uvfits_plan, .readers_correct_it = false};
+    "uvfits", {".uvfits", NULL}, uvfits_plan, check_early, .joining = RV_JOINED_AS_ROWS};

@@ -8,10 +8,6 @@
 
 extern const rv_output_format rv_uvfits_output;
 
-/* The part of planning an output that can be done before any input has been seen. */
-rv_status rv_uvfits_check(const char *path, bool is_phased, bool raw, bool is_double,
-                          rv_error *err);
-
 /* Whether the file is FITS with random groups. */
 bool rv_uvfits_claims(const char *path);
 

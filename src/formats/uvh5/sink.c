@@ -315,4 +315,4 @@ static rv_status uvh5_plan(rv_sink **out, const rv_output *output, rv_notes *not
 }
 
 const rv_output_format rv_uvh5_output = {
-    "uvh5", {".uvh5", ".h5", ".hdf5", NULL}, uvh5_plan, .readers_correct_it = false};
+    "uvh5", {".uvh5", ".h5", ".hdf5", NULL}, uvh5_plan, .joining = RV_JOINED_AS_DATASETS};
