@@ -144,7 +144,8 @@ rv_status rv_outfile_open(rv_outfile **out, const char *path, bool overwrite, rv
     rv_outfile *f = malloc(sizeof *f);
     if (!f)
         return rv_out_of_memory(err);
-    *f = (rv_outfile){strdup(path), rv_format("%s.partial", path), -1, overwrite, 0, false};
+    *f = (rv_outfile){strdup(path), rv_format("%s" RV_PARTIAL_ENDING, path), -1, overwrite, 0,
+                      false};
     rv_status st = f->path && f->partial_path ? create_partial(f, err) : rv_out_of_memory(err);
     if (st == RV_OK)
         *out = f;

@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define RV_PARTIAL_ENDING ".partial"
+
 typedef struct {
     char *path;
     char *partial_path; /* NULL once committed */

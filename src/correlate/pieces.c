@@ -4,7 +4,6 @@
 #include "formats/spool.h"
 #include "pipeline/division.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -32,10 +31,8 @@ typedef struct {
 
 static char *piece_path(const char *path, bool numbered, int64_t number)
 {
-    char ending[32] = "";
-    if (numbered)
-        snprintf(ending, sizeof ending, "_%05" PRId64, number);
-    return rv_piece_path(path, false, ending);
+    rv_piece_mark mark = {.number = numbered ? number : -1};
+    return rv_piece_path(path, false, rv_piece_mark_label(mark).text);
 }
 
 rv_status rv_pieces_check(const char *path, double split_s, bool overwrite, rv_error *err)

@@ -63,7 +63,7 @@ static int64_t split_length(const rv_merge *m)
     for (const rv_piece_file *f = m->files; f < m->files + m->n_files; f++) {
         rv_piece_place shard;
         rv_span own = f->place.integrations;
-        int64_t number = rv_piece_name_of(f->path).number;
+        int64_t number = rv_piece_name_of(f->path).mark.number;
         if (number > 0 && find_shard(&shard, &f->place, own.first, f->place.bands.first))
             return RV_MAX((own.first - shard.integrations.first) / number, 1);
         longest = RV_MAX(longest, own.end - own.first);
@@ -82,20 +82,20 @@ static void name_missing(const rv_merge *m, rv_span *integrations, rv_span *band
         return;
     *bands = shard.bands;
     integrations->end = RV_MIN(integrations->end, shard.integrations.end);
-    if (name.has_shard)
+    rv_piece_mark mark = name.mark;
+    if (mark.n_shards > 0) {
+        mark.shard = shard.shard;
+        mark.n_shards = shard.n_shards;
         rv_append(text, size, ", of --shard %d/%d", shard.shard, shard.n_shards);
-    rv_append(text, size, ": %.*s", (int)(name.start - known->path) + name.stem_chars, known->path);
-    if (name.has_shard)
-        rv_append(text, size, "_%0*dof%d", snprintf(NULL, 0, "%d", shard.n_shards), shard.shard,
-                  shard.n_shards);
-    if (name.number >= 0) {
-        int64_t length = split_length(m),
-                number = (integrations->first - shard.integrations.first) / length;
-        rv_append(text, size, "_%05" PRId64, number);
-        integrations->end =
-            RV_MIN(integrations->end, shard.integrations.first + (number + 1) * length);
     }
-    rv_append(text, size, "%s%s", name.extension,
+    if (mark.number >= 0) {
+        int64_t length = split_length(m);
+        mark.number = (integrations->first - shard.integrations.first) / length;
+        integrations->end =
+            RV_MIN(integrations->end, shard.integrations.first + (mark.number + 1) * length);
+    }
+    rv_append(text, size, ": %.*s%s%s%s", (int)(name.start - known->path) + name.stem_chars,
+              known->path, rv_piece_mark_label(mark).text, name.extension,
               known->part.n_files > 1 ? ", or one of its files" : "");
 }
 

@@ -8,58 +8,30 @@
 #include "formats/record.h"
 #include "pipeline/identity.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NUMBER_DIGITS = 5 };
-
-/* Where a text that ends at `end` has `mark` and then at least `least` digits, or NULL. */
-static const char *before_digits(const char *start, const char *end, const char *mark, int least)
-{
-    const char *at = end;
-    ptrdiff_t length = (ptrdiff_t)strlen(mark);
-    while (at && at > start && isdigit((unsigned char)at[-1]))
-        at--;
-    return at && end - at >= least && at - start >= length &&
-                   memcmp(at - length, mark, (size_t)length) == 0
-               ? at - length
-               : NULL;
-}
-
-static const char *before_channels(const char *start, const char *end)
-{
-    const char *at = end - start > 5 && memcmp(end - 5, "_last", 5) == 0 ? end - 5 : end;
-    const char *dash = before_digits(start, at, "-", 1);
-    at = before_digits(start, dash ? dash : at, "_ch", 1);
-    at = at ? at : before_digits(start, end, "_beam", 3);
-    return at ? at : end;
-}
-
 static rv_piece_name take_apart(const char *start, const char *end, const char *extension)
 {
-    const char *number = before_digits(start, end, "_", NUMBER_DIGITS);
-    end = number ? number : end;
-    const char *shard = before_digits(start, before_digits(start, end, "of", 1), "_", 1);
-    return (rv_piece_name){
-        start,           extension, (int)((shard ? shard : end) - start),       0,
-        number || shard, shard,     number ? strtoll(number + 1, NULL, 10) : -1};
+    rv_piece_name name = {.start = start, .extension = extension};
+    const char *stem_end = rv_find_piece_mark(start, end, &name.mark);
+    name.stem_chars = (int)(stem_end - start);
+    name.is_numbered = stem_end < end;
+    return name;
 }
 
 rv_piece_name rv_piece_name_of(const char *path)
 {
-    const char *start = rv_base_name(path), *end = start, *dot = strrchr(start, '.');
+    const char *start = rv_base_name(path), *end = start, *dot = rv_find_extension(path);
     while (end > path && end[-1] == '/')
         end--;
     const char *slash = memrchr(path, '/', (size_t)(end - path));
     rv_piece_name folder = take_apart(slash ? slash + 1 : path, end, "");
-    folder.folder_chars = (int)(end - path);
     if (rv_ends_with(start, ".fits") &&
         (folder.is_numbered || strstr(start, "_gpubox") || rv_ends_with(start, "_000.fits")))
         return folder;
-    dot = dot && dot > start ? dot : start + strlen(start);
-    return take_apart(start, before_channels(start, dot), dot);
+    return take_apart(start, rv_find_file_ending(start, dot), dot);
 }
 
 static bool same_stem(rv_piece_name a, rv_piece_name b)
@@ -93,7 +65,7 @@ static bool may_be_piece(const rv_input_file *file)
         rv_ends_with(file->path, ".fil.json"))
         return false;
     return file->named || rv_has_output_name(file->path) ||
-           (rv_piece_name_of(file->path).is_numbered && strcmp(extension, ".partial") != 0);
+           (rv_piece_name_of(file->path).is_numbered && strcmp(extension, RV_PARTIAL_ENDING) != 0);
 }
 
 static int is_numbered(const struct dirent *entry)

@@ -6,7 +6,6 @@
 #include "formats/record.h"
 #include "formats/verify.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -40,13 +39,13 @@ static json_t *whole_record(const rv_merge *m, const char *path, const json_t *j
  * or its beam. */
 static bool may_stand_for(const char *path, const char *output, bool is_folder)
 {
-    const char *name = rv_base_name(path), *stem = rv_base_name(output), *dot = strrchr(stem, '.');
-    size_t n = dot ? (size_t)(dot - stem) : strlen(stem);
+    const char *name = rv_base_name(path), *dot = rv_find_extension(path);
+    const char *stem = rv_base_name(output), *extension = rv_find_extension(output);
     if (is_folder)
         return rv_ends_with(name, ".fits");
-    return strncmp(name, stem, n) == 0 && rv_ends_with(name, stem + n) &&
-           ((strncmp(name + n, "_ch", 3) == 0 && isdigit((unsigned char)name[n + 3])) ||
-            (strncmp(name + n, "_beam", 5) == 0 && isdigit((unsigned char)name[n + 5])));
+    const char *ending = rv_find_file_ending(name, dot);
+    return ending < dot && ending - name == extension - stem &&
+           strncmp(name, stem, (size_t)(ending - name)) == 0 && strcasecmp(dot, extension) == 0;
 }
 
 /* Sets `was_complete`, with the paths and tally, if all of the output's files are there. */

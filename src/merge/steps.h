@@ -8,9 +8,9 @@
 /* A name such as out_03of16_00002_ch62-63.uvfits, taken apart. */
 typedef struct {
     const char *start, *extension; /* the second is "" for a folder */
-    int stem_chars, folder_chars;  /* the second is 0 unless the piece is a folder in the path */
-    bool is_numbered, has_shard;   /* by --shard or --split, and by the first */
-    int64_t number;                /* that --split gave it, or -1 */
+    int stem_chars;
+    bool is_numbered; /* it has a mark */
+    rv_piece_mark mark;
 } rv_piece_name;
 
 rv_piece_name rv_piece_name_of(const char *path);

@@ -1,7 +1,6 @@
 #include "obs/piece.h"
 
 #include "base/arith.h"
-#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +36,7 @@ void rv_piece_place_shard(rv_piece_place *p, bool cuts_bands)
     p->bands = has_work ? part_of(p->job_bands, p->shard % across, across) : (rv_span){0};
 }
 
-json_t *rv_piece_json(const rv_piece_place *p)
+static json_t *place_json(const rv_piece_place *p)
 {
     return json_pack("{si s[II] s[II] sI sI si si}", "version", RV_PIECE_VERSION, "integrations",
                      (json_int_t)p->integrations.first, (json_int_t)p->integrations.end, "bands",
@@ -136,11 +135,10 @@ rv_status rv_piece_init(rv_piece *piece, const rv_output *whole, const char *pat
     output->whole = place ? whole : NULL;
     output->first_integration = place ? integrations.first : 0;
     output->first_band = (int)bands.first;
-    bool ready =
-        path && piece->record &&
-        (!place || json_object_set_new(piece->record, "piece", rv_piece_json(place)) == 0) &&
-        (axes->vlbi ? cut_scans(&piece->vlbi, whole->axes, integrations)
-                    : cut_steps(axes, whole->axes, integrations));
+    bool ready = path && piece->record &&
+                 (!place || json_object_set_new(piece->record, "piece", place_json(place)) == 0) &&
+                 (axes->vlbi ? cut_scans(&piece->vlbi, whole->axes, integrations)
+                             : cut_steps(axes, whole->axes, integrations));
     return ready ? RV_OK : rv_out_of_memory(err);
 }
 
@@ -149,13 +147,4 @@ void rv_piece_free(rv_piece *piece)
     free(piece->axes.steps);
     free(piece->vlbi.scans);
     json_decref(piece->record);
-}
-
-char *rv_piece_path(const char *path, bool is_folder, const char *ending)
-{
-    const char *end = path + strlen(path), *dot = strrchr(rv_base_name(path), '.');
-    while (is_folder && end > path + 1 && end[-1] == '/')
-        end--;
-    dot = is_folder || !dot || dot == rv_base_name(path) ? end : dot;
-    return rv_format("%.*s%s%.*s", (int)(dot - path), path, ending, (int)(end - dot), dot);
 }

@@ -1,8 +1,9 @@
 /* A piece of a job's output: some whole integrations of some whole bands. It is an ordinary output,
- * whose record also has "piece", as rv_piece_json() makes it. */
+ * whose record also has its place, as "piece". */
 #ifndef RV_OBS_PIECE_H
 #define RV_OBS_PIECE_H
 
+#include "obs/piece_name.h"
 #include "obs/sink.h"
 
 enum { RV_PIECE_VERSION = 1, RV_MAX_PIECES = 100000 };
@@ -15,8 +16,6 @@ typedef struct {
 
 /* Sets the integrations and bands of a whole shard from the rest. An idle one has none. */
 void rv_piece_place_shard(rv_piece_place *place, bool cuts_bands);
-
-json_t *rv_piece_json(const rv_piece_place *place);
 
 /* From an output's record. Fails, naming `path`, if that is of no piece or of a later version. */
 rv_status rv_piece_read_place(rv_piece_place *place, const json_t *record, const char *path,
@@ -36,8 +35,5 @@ rv_status rv_piece_init(rv_piece *piece, const rv_output *whole, const char *pat
                         rv_span integrations, rv_span bands, const rv_piece_place *place,
                         rv_error *err);
 void rv_piece_free(rv_piece *piece);
-
-/* A new name: `path` with `ending` put before its extension, or at its end if it is a folder's. */
-char *rv_piece_path(const char *path, bool is_folder, const char *ending);
 
 #endif

@@ -7,10 +7,6 @@
 
 enum { RV_MAX_BEAMS = 1000, RV_MAX_SPECTRA_CHANS = 1 << 16, RV_SOURCE_BYTES = 68 };
 
-/* Of a file's name, before its extension, when a job has several beams. */
-#define RV_BEAM_ENDING "_beam%03d"
-#define RV_FIRST_BEAM_ENDING "_beam000"
-
 typedef struct {
     char source[RV_SOURCE_BYTES], telescope[RV_SOURCE_BYTES];
     rv_direction direction;

@@ -1,12 +1,12 @@
 #include "pipeline/division.h"
 
 #include "base/arith.h"
-#include "base/text.h"
 #include "pipeline/resume.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static int64_t length_of(rv_span span)
 {
@@ -47,18 +47,12 @@ static rv_status count_pieces(rv_division *d, rv_notes *notes, rv_error *err)
     return RV_OK;
 }
 
-/* out_03of16_00002.uvh5 is the third piece of --shard 3/16. */
 static char *piece_path(const rv_division *d, int64_t number)
 {
-    int n_shards = d->options->n_shards;
-    char ending[64] = "";
-    if (n_shards > 0)
-        rv_append(ending, sizeof ending, "_%0*dof%d", snprintf(NULL, 0, "%d", n_shards),
-                  d->options->shard, n_shards);
-    if (splits(d))
-        rv_append(ending, sizeof ending, "_%05" PRId64, number);
-    return *ending ? rv_piece_path(d->whole->path, rv_format_is_folder(d->format), ending)
-                   : rv_format("%s", d->whole->path);
+    rv_label mark = rv_piece_mark_label(
+        (rv_piece_mark){d->options->shard, d->options->n_shards, splits(d) ? number : -1});
+    return *mark.text ? rv_piece_path(d->whole->path, rv_format_is_folder(d->format), mark.text)
+                      : strdup(d->whole->path);
 }
 
 /* An idle shard plans a piece that it will not write, to have a layout. */

@@ -1,7 +1,9 @@
 /* What the files beside an output say about its job. */
 #include "submit/census.h"
 
+#include "base/arith.h"
 #include "base/infile.h"
+#include "base/outfile.h"
 #include "base/text.h"
 #include "formats/checkpoint.h"
 #include "formats/record.h"
@@ -12,54 +14,32 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PARTIAL_ENDING ".partial"
-
-/* What a name says. */
-typedef struct {
-    int shard, n_shards;
-    size_t n_spare;                  /* the length of an ending that follows the piece's own name */
-    size_t beam_chars, n_after_beam; /* of the ending that a first beam has, and of what follows */
-} piece_name;
-
 static bool is_folder(const char *path)
 {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-static bool take_number(const char **text, const char *before, int least_digits, int *number)
+/* If `name` is a piece's, of the output `own` with this `extension`, gives the length of its stem
+ * and mark; and else 0. A piece of several beams is known by the first. */
+static int read_name(rv_piece_mark *mark, const char *name, const char *own, const char *extension)
 {
-    size_t skip = strlen(before);
-    int n_digits = strncmp(*text, before, skip) == 0 ? (int)strspn(*text + skip, "0123456789") : 0;
-    if (n_digits < least_digits || n_digits > 6)
-        return false;
-    *number = (int)strtol(*text + skip, NULL, 10);
-    *text += skip + (size_t)n_digits;
-    return true;
-}
-
-/* Whether `name` is a piece's, of the output `own` whose stem has `n_stem` bytes. */
-static bool read_name(piece_name *p, const char *name, const char *own, size_t n_stem)
-{
+    size_t n_stem = (size_t)(extension - own);
     if (strncmp(name, own, n_stem) != 0)
-        return false;
-    const char *rest = name + n_stem, *extension = own + n_stem;
-    if (!take_number(&rest, "_", 1, &p->shard) || !take_number(&rest, "of", 1, &p->n_shards)) {
-        rest = name + n_stem;
-        *p = (piece_name){.n_shards = 1};
-    }
-    take_number(&rest, "_", 5, &(int){0});
-    bool is_numbered = rest > name + n_stem;
-    p->beam_chars = strncmp(rest, RV_FIRST_BEAM_ENDING, strlen(RV_FIRST_BEAM_ENDING))
-                        ? 0
-                        : strlen(RV_FIRST_BEAM_ENDING);
-    p->n_after_beam = strlen(rest += p->beam_chars);
-    if (!is_numbered || strncmp(rest, extension, strlen(extension)) != 0)
-        return false;
+        return 0;
+    const char *start = name + n_stem, *rest = strchrnul(start, '.');
+    const char *beam = rv_find_file_ending(start, rest);
+    const char *end = strncmp(beam, RV_FIRST_BEAM_ENDING, (size_t)(rest - beam)) ? rest : beam;
+    if (end == start || rv_find_piece_mark(start, end, mark) != start ||
+        strncmp(rest, extension, strlen(extension)) != 0)
+        return 0;
     rest += strlen(extension);
-    p->n_spare = strlen(rest);
-    return p->shard < p->n_shards && p->n_shards <= RV_MAX_PIECES &&
-           (!*rest || !strcmp(rest, RV_CHECKPOINT_ENDING) || !strcmp(rest, PARTIAL_ENDING));
+    mark->n_shards = RV_MAX(mark->n_shards, 1);
+    bool is_piece =
+        mark->shard < mark->n_shards && mark->n_shards <= RV_MAX_PIECES &&
+        mark->number < RV_MAX_PIECES &&
+        (!*rest || !strcmp(rest, RV_CHECKPOINT_ENDING) || !strcmp(rest, RV_PARTIAL_ENDING));
+    return is_piece ? (int)(end - name) : 0;
 }
 
 static bool is_locked(const char *path)
@@ -87,7 +67,7 @@ static void read_output(const char *path, json_t **record, rv_task *t)
     }
     for (size_t i = 0; i < (inside.files ? inside.n_files : 1); i++) {
         const char *file = inside.files ? inside.files[i].path : path;
-        if (rv_ends_with(file, PARTIAL_ENDING))
+        if (rv_ends_with(file, RV_PARTIAL_ENDING))
             t->is_held |= is_locked(file);
         else if (!*record && stat(file, &info) == 0 &&
                  rv_record_read(record, &tally, file, &ignored) == RV_OK && *record) {
@@ -105,7 +85,7 @@ static rv_status look_at(const rv_census *s, const char *path, rv_task *t, json_
 {
     rv_checkpoint_facts state = {0};
     char *state_path = rv_piece_path(path, true, RV_CHECKPOINT_ENDING);
-    char *partial_path = rv_piece_path(path, true, PARTIAL_ENDING);
+    char *partial_path = rv_piece_path(path, true, RV_PARTIAL_ENDING);
     rv_status st = state_path && partial_path ? rv_checkpoint_peek(&state, state_path, err)
                                               : rv_out_of_memory(err);
     *t = (rv_task){.work = 1,
@@ -129,19 +109,19 @@ static rv_status look_at(const rv_census *s, const char *path, rv_task *t, json_
     return st;
 }
 
-static rv_status add_piece(rv_census *s, const char *path, const piece_name *name,
+static rv_status add_piece(rv_census *s, const char *path, const rv_piece_mark *mark,
                            const rv_task *found, const rv_piece_place *place, rv_error *err)
 {
-    if (!s->shards && !(s->shards = calloc((size_t)name->n_shards, sizeof *s->shards)))
+    if (!s->shards && !(s->shards = calloc((size_t)mark->n_shards, sizeof *s->shards)))
         return rv_out_of_memory(err);
-    s->n_shards = s->n_shards ? s->n_shards : name->n_shards;
+    s->n_shards = s->n_shards ? s->n_shards : mark->n_shards;
     if (place)
         rv_words_add(s->pieces, "%s", path);
-    if (name->n_shards != s->n_shards) {
+    if (mark->n_shards != s->n_shards) {
         rv_words_add(s->strays, "%s", path);
         return RV_OK;
     }
-    rv_task *t = &s->shards[name->shard];
+    rv_task *t = &s->shards[mark->shard];
     t->is_held |= found->is_held;
     if (!place)
         return RV_OK;
@@ -157,13 +137,10 @@ static rv_status add_piece(rv_census *s, const char *path, const piece_name *nam
 
 /* A name is not enough: sky_20191.uvh5 may have nothing to do with sky.uvh5. `seen` has the pieces
  * that were met already, under another ending. */
-static rv_status add_file(rv_census *s, char *path, const piece_name *name, json_t *seen, int only,
-                          rv_notes *notes, rv_error *err)
+static rv_status add_file(rv_census *s, const char *path, const rv_piece_mark *mark, json_t *seen,
+                          int only, rv_notes *notes, rv_error *err)
 {
-    char *after = path + strlen(path) - name->n_after_beam;
-    memmove(after - name->beam_chars, after, name->n_after_beam + 1);
-    path[strlen(path) - name->n_spare] = '\0';
-    if (json_object_get(seen, path) || (only >= 0 && name->shard != only && s->n_shards > 0))
+    if (json_object_get(seen, path) || (only >= 0 && mark->shard != only && s->n_shards > 0))
         return RV_OK;
     json_object_set_new_nocheck(seen, path, json_true());
     rv_task found;
@@ -172,10 +149,10 @@ static rv_status add_file(rv_census *s, char *path, const piece_name *name, json
     if (look_at(s, path, &found, &record, err) != RV_OK)
         rv_note(notes, RV_WARNING, "%s", err->text);
     bool is_piece = record && rv_piece_read_place(&place, record, path, err) == RV_OK &&
-                    place.shard == name->shard && place.n_shards == name->n_shards;
+                    place.shard == mark->shard && place.n_shards == mark->n_shards;
     bool is_starting = !record && found.is_held;
     json_decref(record);
-    return is_piece || is_starting ? add_piece(s, path, name, &found, is_piece ? &place : NULL, err)
+    return is_piece || is_starting ? add_piece(s, path, mark, &found, is_piece ? &place : NULL, err)
                                    : RV_OK;
 }
 
@@ -183,7 +160,7 @@ static rv_status add_file(rv_census *s, char *path, const piece_name *name, json
 static rv_status list_pieces(rv_census *s, const char *output, int only, rv_notes *notes,
                              rv_error *err)
 {
-    const char *own = rv_base_name(output), *dot = strrchr(own, '.');
+    const char *own = rv_base_name(output), *own_end = own + strlen(own);
     char *directory = rv_format("%.*s.", (int)(own - output), output);
     struct dirent **entries = NULL;
     int n_entries = directory ? scandir(directory, &entries, NULL, NULL) : -1;
@@ -193,12 +170,15 @@ static rv_status list_pieces(rv_census *s, const char *output, int only, rv_note
             ? RV_OK
             : rv_fail(err, RV_INPUT, "%s: cannot list its directory: %m. Check the name.", output);
     for (int i = 0; i < n_entries; i++) {
-        piece_name name;
-        const char *entry = entries[i]->d_name;
-        if (st == RV_OK && (read_name(&name, entry, own, strlen(own)) ||
-                            (dot && read_name(&name, entry, own, (size_t)(dot - own))))) {
-            char *path = rv_format("%.*s%s", (int)(own - output), output, entry);
-            st = path ? add_file(s, path, &name, seen, only, notes, err) : rv_out_of_memory(err);
+        rv_piece_mark mark;
+        const char *entry = entries[i]->d_name, *extension = own_end;
+        int length = read_name(&mark, entry, own, extension);
+        if (length == 0)
+            length = read_name(&mark, entry, own, extension = rv_find_extension(own));
+        if (st == RV_OK && length > 0) {
+            char *path =
+                rv_format("%.*s%.*s%s", (int)(own - output), output, length, entry, extension);
+            st = path ? add_file(s, path, &mark, seen, only, notes, err) : rv_out_of_memory(err);
             free(path);
         }
         free(entries[i]);

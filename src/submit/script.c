@@ -92,8 +92,7 @@ static void write_head(FILE *f, const rv_submission *s, const char *folder, bool
 /* Each shard's summary is named as its piece is. */
 static void write_summary(FILE *f, const char *path, int n_shards)
 {
-    const char *name = rv_base_name(path), *dot = strrchr(name, '.');
-    dot = dot && dot != name ? dot : name + strlen(name);
+    const char *dot = rv_find_extension(path);
     char *stem = rv_format("--summary=%.*s", (int)(dot - path), path);
     fputc(' ', f);
     rv_quote(f, stem ? stem : "");
