@@ -48,12 +48,6 @@ typedef struct {
     rv_h5_form form;
 } joining;
 
-static rv_status outcome(joining *j, rv_error *err)
-{
-    errno = j->h5.cause;
-    return j->h5.failed ? rv_outfile_failed(j->out, err) : RV_OK;
-}
-
 static void close_dataset(joining *j)
 {
     if (j->dataset > 0) {
@@ -170,7 +164,7 @@ static rv_status begin(joining *j, const rv_piece_file *first, rv_error *err)
         RV_TRY(open_dataset(j, i, err));
         create_array(j);
     }
-    return outcome(j, err);
+    return rv_h5_outcome(&j->h5, j->out, err);
 }
 
 static rv_status move_rows(void *context, rv_run run, rv_error *err)
@@ -190,7 +184,7 @@ static rv_status move_rows(void *context, rv_run run, rv_error *err)
         rv_h5_write_rows(&j->h5, array->dataset, j->form.type, (hsize_t)run.to + (hsize_t)done,
                          shape, rows);
         rv_outfile_wrote(j->out, n * j->form.row_bytes);
-        if ((st = outcome(j, err)) == RV_OK)
+        if ((st = rv_h5_outcome(&j->h5, j->out, err)) == RV_OK)
             st = rv_merge_advance(j->merge, n * j->form.row_bytes, err);
     }
     free(rows);
@@ -218,7 +212,7 @@ static rv_status move_chunks(joining *j, rv_span chans, rv_error *err)
                 return rv_refuse_damaged(file->path, by_row[j->index], "cannot be read", err);
             *sum = rv_sum_add(*sum, j->chunk.sum);
             rv_outfile_wrote(j->out, j->chunk.size);
-            RV_TRY(outcome(j, err));
+            RV_TRY(rv_h5_outcome(&j->h5, j->out, err));
             RV_TRY(rv_merge_advance(j->merge, j->chunk.size, err));
         }
     }
@@ -293,5 +287,5 @@ rv_status rv_join_uvh5(rv_merge *m, const rv_piece_file *files, size_t n_files, 
     rv_row_order_free(&j.order);
     free(j.chunk.bytes);
     free(j.sums);
-    return st == RV_OK ? outcome(&j, err) : st;
+    return st == RV_OK ? rv_h5_outcome(&j.h5, out, err) : st;
 }

@@ -124,13 +124,7 @@ static bool read_rows(hid_t dataset, hid_t type, int64_t first, int64_t n_rows, 
                       void *out)
 {
     hsize_t corner[] = {(hsize_t)first, 0}, counts[] = {(hsize_t)n_rows, (hsize_t)n_columns};
-    hid_t file = H5Dget_space(dataset), memory = H5Screate_simple(2, counts, NULL);
-    bool done = H5Sget_simple_extent_ndims(file) <= 2 &&
-                H5Sselect_hyperslab(file, H5S_SELECT_SET, corner, NULL, counts, NULL) >= 0 &&
-                H5Dread(dataset, type, memory, file, H5P_DEFAULT, out) >= 0;
-    H5Sclose(memory);
-    H5Sclose(file);
-    return done;
+    return rv_h5_read_block(dataset, type, 2, corner, counts, out);
 }
 
 /* The Unix time of a row, or NaN. Stamps that were never filled in are zero. */

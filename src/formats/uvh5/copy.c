@@ -17,12 +17,6 @@ typedef struct {
     int rank, n_products;
 } uvh5_copy;
 
-static rv_status outcome(uvh5_copy *c, rv_error *err)
-{
-    errno = c->h5.cause;
-    return c->h5.failed ? rv_outfile_failed(c->file, err) : RV_OK;
-}
-
 static rv_status uvh5_write(rv_table_copy *base, int64_t first_row, size_t n_rows, int first_chan,
                             int n_chans, const rv_sample *samples, rv_error *err)
 {
@@ -46,14 +40,14 @@ static rv_status uvh5_write(rv_table_copy *base, int64_t first_row, size_t n_row
     }
     rv_h5_add_sum(h5, c->values, sum);
     rv_outfile_wrote(c->file, n_samples * 2 * sizeof(float));
-    return outcome(c, err);
+    return rv_h5_outcome(&c->h5, c->file, err);
 }
 
 static rv_status uvh5_finish(rv_table_copy *base, rv_error *err)
 {
     uvh5_copy *c = (uvh5_copy *)base;
     rv_h5_finish(&c->h5);
-    return outcome(c, err);
+    return rv_h5_outcome(&c->h5, c->file, err);
 }
 
 static void uvh5_free(rv_table_copy *base)
@@ -105,7 +99,7 @@ static rv_status begin(uvh5_copy *c, const rv_uvh5_file *from, const json_t *rec
     c->values = rv_h5_check(h5, H5Dcreate2(h5->file, "Data/visdata", from->pair, space, h5->links,
                                            H5P_DEFAULT, H5P_DEFAULT));
     H5Sclose(space);
-    return outcome(c, err);
+    return rv_h5_outcome(&c->h5, c->file, err);
 }
 
 rv_status rv_uvh5_copy_open(rv_table_copy **out, const rv_table *table, rv_outfile *file,

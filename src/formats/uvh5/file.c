@@ -3,6 +3,7 @@
 #include "formats/uvh5/lzf.h"
 #include "obs/visibilities.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +32,15 @@ void *rv_uvh5_list(const rv_uvh5_file *file, const char *name, hid_t type, size_
     H5Sclose(space);
     H5Dclose(dataset);
     return list;
+}
+
+double rv_uvh5_real(const rv_uvh5_file *file, const char *name)
+{
+    size_t count;
+    double *list = rv_uvh5_list(file, name, H5T_NATIVE_DOUBLE, 1, &count);
+    double value = list ? *list : NAN;
+    free(list);
+    return value;
 }
 
 char *rv_uvh5_texts(const rv_uvh5_file *file, const char *name, size_t count, size_t width)
@@ -85,9 +95,7 @@ static rv_status open_data(rv_uvh5_file *f, hid_t real, rv_error *err)
     bool is_pair = H5Tget_member_index(stored, "r") >= 0 && H5Tget_member_index(stored, "i") >= 0;
     f->is_single = H5Tget_size(stored) == 8 && H5Tget_member_class(stored, 0) == H5T_FLOAT;
     H5Tclose(stored);
-    f->pair = rv_h5_check(&f->h5, H5Tcreate(H5T_COMPOUND, 2 * H5Tget_size(real)));
-    rv_h5_check(&f->h5, H5Tinsert(f->pair, "r", 0, real));
-    rv_h5_check(&f->h5, H5Tinsert(f->pair, "i", H5Tget_size(real), real));
+    f->pair = rv_h5_complex(&f->h5, real);
     return is_pair && !f->h5.failed ? RV_OK
                                     : rv_uvh5_unreadable(f, array_names[RV_UVH5_VALUES], err);
 }
@@ -125,15 +133,8 @@ rv_status rv_uvh5_read_data(const rv_uvh5_file *file, const hsize_t corner[2],
     start[file->rank - 2] = corner[1];
     count[file->rank - 2] = size[1];
     count[file->rank - 1] = (hsize_t)file->n_products;
-    for (int i = 0; i < RV_UVH5_ARRAYS; i++) {
-        hid_t memory = H5Screate_simple(file->rank, count, NULL);
-        hid_t stored = H5Dget_space(file->arrays[i]);
-        bool good = H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
-                    H5Dread(file->arrays[i], types[i], memory, stored, H5P_DEFAULT, out[i]) >= 0;
-        H5Sclose(stored);
-        H5Sclose(memory);
-        if (!good)
+    for (int i = 0; i < RV_UVH5_ARRAYS; i++)
+        if (!rv_h5_read_block(file->arrays[i], types[i], file->rank, start, count, out[i]))
             return rv_uvh5_unreadable(file, array_names[i], err);
-    }
     return RV_OK;
 }

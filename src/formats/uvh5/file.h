@@ -38,6 +38,9 @@ hid_t rv_uvh5_array(const rv_uvh5_file *file, const char *name, int *rank, hsize
 void *rv_uvh5_list(const rv_uvh5_file *file, const char *name, hid_t type, size_t most,
                    size_t *count);
 
+/* NaN unless the dataset is one number. */
+double rv_uvh5_real(const rv_uvh5_file *file, const char *name);
+
 /* Reads a dataset of `count` strings into a new array that gives each `width` bytes, its NUL
  * included. NULL on failure. */
 char *rv_uvh5_texts(const rv_uvh5_file *file, const char *name, size_t count, size_t width);

@@ -19,6 +19,14 @@ int64_t rv_h5_check(rv_h5 *h5, int64_t result)
     return result;
 }
 
+rv_status rv_h5_outcome(const rv_h5 *h5, const rv_outfile *file, rv_error *err)
+{
+    if (!h5->failed)
+        return RV_OK;
+    errno = h5->cause;
+    return rv_outfile_failed(file, err);
+}
+
 /* After a failed write, the library's own clean-up at exit would try again, and crash. This works
  * only before any other call to it. */
 __attribute__((constructor)) static void forgo_clean_up(void)
@@ -67,6 +75,14 @@ void rv_h5_close(rv_h5 *h5)
     h5->file = h5->links = 0;
 }
 
+hid_t rv_h5_complex(rv_h5 *h5, hid_t real)
+{
+    hid_t pair = rv_h5_check(h5, H5Tcreate(H5T_COMPOUND, 2 * H5Tget_size(real)));
+    rv_h5_check(h5, H5Tinsert(pair, "r", 0, real));
+    rv_h5_check(h5, H5Tinsert(pair, "i", H5Tget_size(real), real));
+    return pair;
+}
+
 static hid_t new_space(rv_h5 *h5, rv_h5_shape shape)
 {
     return rv_h5_check(h5, shape.rank ? H5Screate_simple(shape.rank, shape.lengths, NULL)
@@ -109,7 +125,7 @@ void rv_h5_add_sum(rv_h5 *h5, hid_t dataset, uint32_t sum)
     h5->n_summed += i == h5->n_summed;
 }
 
-void rv_h5_end_dataset(rv_h5 *h5, hid_t dataset)
+static void end_dataset(rv_h5 *h5, hid_t dataset)
 {
     int i = index_of(h5, dataset);
     hid_t space = new_space(h5, (rv_h5_shape){0});
@@ -125,7 +141,7 @@ void rv_h5_end_dataset(rv_h5 *h5, hid_t dataset)
 void rv_h5_finish(rv_h5 *h5)
 {
     while (h5->n_summed > 0 && !h5->failed)
-        rv_h5_end_dataset(h5, h5->summed[0].dataset);
+        end_dataset(h5, h5->summed[0].dataset);
     if (!h5->failed)
         rv_h5_check(h5, H5Fflush(h5->file, H5F_SCOPE_LOCAL));
     if (!h5->failed)
@@ -157,14 +173,14 @@ void rv_h5_put(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape, const
     hid_t dataset = rv_h5_dataset(h5, name, type, shape, NULL, NULL);
     rv_h5_check(h5, H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
     rv_h5_add_sum(h5, dataset, rv_sum_of(values, count_bytes(type, shape, 0), 0));
-    rv_h5_end_dataset(h5, dataset);
+    end_dataset(h5, dataset);
 }
 
 void rv_h5_put_constant(rv_h5 *h5, const char *name, hid_t type, int64_t count, const void *value)
 {
     hsize_t chunk = (hsize_t)RV_MIN(count, 1 << 16);
-    rv_h5_end_dataset(
-        h5, rv_h5_dataset(h5, name, type, (rv_h5_shape){1, {(hsize_t)count}}, &chunk, value));
+    end_dataset(h5,
+                rv_h5_dataset(h5, name, type, (rv_h5_shape){1, {(hsize_t)count}}, &chunk, value));
 }
 
 void rv_h5_put_integer(rv_h5 *h5, const char *name, int64_t value)
@@ -300,19 +316,25 @@ bool rv_h5_form_of(hid_t dataset, rv_h5_form *form)
     return form->row_bytes > 0;
 }
 
+bool rv_h5_read_block(hid_t dataset, hid_t type, int rank, const hsize_t *corner,
+                      const hsize_t *lengths, void *out)
+{
+    hid_t memory = H5Screate_simple(rank, lengths, NULL), file = H5Dget_space(dataset);
+    bool good = H5Sget_simple_extent_ndims(file) <= rank &&
+                H5Sselect_hyperslab(file, H5S_SELECT_SET, corner, NULL, lengths, NULL) >= 0 &&
+                H5Dread(dataset, type, memory, file, H5P_DEFAULT, out) >= 0;
+    H5Sclose(file);
+    H5Sclose(memory);
+    return good;
+}
+
 bool rv_h5_read_rows(hid_t dataset, const rv_h5_form *form, hsize_t first, hsize_t n_rows,
                      void *out)
 {
     if (form->shape.rank == 0)
         return H5Dread(dataset, form->type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out) >= 0;
     hsize_t count[] = {n_rows, form->shape.lengths[1], form->shape.lengths[2]};
-    hid_t memory = H5Screate_simple(form->shape.rank, count, NULL), file = H5Dget_space(dataset);
-    bool good =
-        H5Sselect_hyperslab(file, H5S_SELECT_SET, (hsize_t[3]){first}, NULL, count, NULL) >= 0 &&
-        H5Dread(dataset, form->type, memory, file, H5P_DEFAULT, out) >= 0;
-    H5Sclose(file);
-    H5Sclose(memory);
-    return good;
+    return rv_h5_read_block(dataset, form->type, form->shape.rank, (hsize_t[3]){first}, count, out);
 }
 
 bool rv_h5_get_sum(hid_t dataset, uint32_t *sum)

@@ -7,6 +7,8 @@
 #ifndef RV_FORMATS_UVH5_H5_H
 #define RV_FORMATS_UVH5_H5_H
 
+#include "base/outfile.h"
+
 #include <hdf5.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -45,6 +47,12 @@ void rv_h5_close(rv_h5 *h5);
 /* Notes a failure if `result` is negative, and returns it. */
 int64_t rv_h5_check(rv_h5 *h5, int64_t result);
 
+/* The error for the first failure in writing `file`, if there was one. */
+rv_status rv_h5_outcome(const rv_h5 *h5, const rv_outfile *file, rv_error *err);
+
+/* A new type: h5py's complex number, of two `real`. */
+hid_t rv_h5_complex(rv_h5 *h5, hid_t real);
+
 void rv_h5_put(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape, const void *values);
 void rv_h5_put_integer(rv_h5 *h5, const char *name, int64_t value);
 void rv_h5_put_real(rv_h5 *h5, const char *name, double value);
@@ -69,9 +77,7 @@ hid_t rv_h5_deflated(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
 /* Counts bytes of such a dataset that the caller wrote. */
 void rv_h5_add_sum(rv_h5 *h5, hid_t dataset, uint32_t sum);
 
-/* Gives it its sum and closes it. rv_h5_finish() does so for all that are left, and closes the file
- * unless anything has failed. */
-void rv_h5_end_dataset(rv_h5 *h5, hid_t dataset);
+/* Gives those datasets their sums, and closes the file unless anything has failed. */
 void rv_h5_finish(rv_h5 *h5);
 
 /* A list that takes no space, since every element is `value`. */
@@ -109,6 +115,10 @@ typedef struct {
 } rv_h5_form;
 
 bool rv_h5_form_of(hid_t dataset, rv_h5_form *form);
+
+/* Reads `lengths` from `corner`, of a dataset that has at most `rank` axes. */
+bool rv_h5_read_block(hid_t dataset, hid_t type, int rank, const hsize_t *corner,
+                      const hsize_t *lengths, void *out);
 
 /* A scalar has one row. */
 bool rv_h5_read_rows(hid_t dataset, const rv_h5_form *form, hsize_t first, hsize_t n_rows,

@@ -37,12 +37,9 @@ static rv_status unreadable(const uvh5_reader *u, const char *name, rv_error *er
 static double keyword(const uvh5_reader *u, const char *word)
 {
     char name[64];
-    size_t count;
     snprintf(name, sizeof name, "Header/extra_keywords/%s", word);
-    double *list = rv_uvh5_list(&u->file, name, H5T_NATIVE_DOUBLE, 1, &count);
-    double value = list && *list >= 0 && *list <= 0x1p53 ? *list : -1;
-    free(list);
-    return value;
+    double value = rv_uvh5_real(&u->file, name);
+    return value >= 0 && value <= 0x1p53 ? value : -1;
 }
 
 static rv_status read_polarisations(uvh5_reader *u, rv_error *err)
@@ -107,15 +104,11 @@ static void read_keywords(uvh5_reader *u)
     u->base.step = u->base.has_timestamps ? step : 0;
 
     int rank;
-    hsize_t lengths[4], one = 1;
+    hsize_t lengths[4];
     hid_t dataset = rv_uvh5_array(&u->file, "Header/integration_time", &rank, lengths);
-    hid_t memory = H5Screate_simple(1, &one, NULL), file = H5Dget_space(dataset);
     if (gps_s > 0 && gps_s < 0x1p36 && rank == 1 &&
-        H5Sselect_elements(file, H5S_SELECT_SET, 1, &(hsize_t){0}) >= 0 &&
-        H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, file, H5P_DEFAULT, &u->dump_s) >= 0)
+        rv_h5_read_block(dataset, H5T_NATIVE_DOUBLE, 1, &(hsize_t){0}, &(hsize_t){1}, &u->dump_s))
         u->start = (rv_instant){(int64_t)gps_s, fmin(fmax(keyword(u, "STARTFRC"), 0), 1)};
-    H5Sclose(file);
-    H5Sclose(memory);
 }
 
 static rv_status list_rows(rv_vis_reader *base, int64_t first, size_t count, rv_listed_row *out,
@@ -126,16 +119,10 @@ static rv_status list_rows(rv_vis_reader *base, int64_t first, size_t count, rv_
     int32_t numbers[2][RV_ROWS_AT_ONCE];
     void *buffers[] = {times, numbers[0], numbers[1]};
     const hsize_t start = (hsize_t)first, size = count;
-    for (int i = 0; i < RV_COUNT(column_names); i++) {
-        hid_t memory = H5Screate_simple(1, &size, NULL), file = H5Dget_space(u->columns[i]);
-        bool good = H5Sselect_hyperslab(file, H5S_SELECT_SET, &start, NULL, &size, NULL) >= 0 &&
-                    H5Dread(u->columns[i], i ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE, memory, file,
-                            H5P_DEFAULT, buffers[i]) >= 0;
-        H5Sclose(file);
-        H5Sclose(memory);
-        if (!good)
+    for (int i = 0; i < RV_COUNT(column_names); i++)
+        if (!rv_h5_read_block(u->columns[i], i ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE, 1, &start,
+                              &size, buffers[i]))
             return unreadable(u, column_names[i], err);
-    }
     for (size_t i = 0; i < count; i++)
         out[i] = (rv_listed_row){times[i], first + (int64_t)i, {numbers[0][i], numbers[1][i]}};
     return RV_OK;

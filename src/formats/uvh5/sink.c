@@ -40,14 +40,6 @@ typedef struct {
     int weights_chan; /* of a band, where `weights` starts; or -1 */
 } uvh5_sink;
 
-static rv_status outcome(uvh5_sink *sink, rv_error *err)
-{
-    if (!sink->h5.failed)
-        return RV_OK;
-    errno = sink->h5.cause;
-    return rv_outfile_failed(sink->file, err);
-}
-
 static void create_data(uvh5_sink *sink)
 {
     const rv_output *output = sink->base.output;
@@ -61,10 +53,8 @@ static void create_data(uvh5_sink *sink)
     hsize_t chunk[] = {n_rows * (hsize_t)output->tile_integrations, (hsize_t)output->tile_chans,
                        shape.lengths[2]};
 
-    hid_t real = output->is_double ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT;
-    hid_t pair = sink->pair = rv_h5_check(h5, H5Tcreate(H5T_COMPOUND, sink->value_bytes));
-    rv_h5_check(h5, H5Tinsert(pair, "r", 0, real));
-    rv_h5_check(h5, H5Tinsert(pair, "i", sink->value_bytes / 2, real));
+    hid_t pair = sink->pair =
+        rv_h5_complex(h5, output->is_double ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT);
     hid_t boolean = sink->boolean = rv_h5_check(h5, H5Tenum_create(H5T_NATIVE_INT8));
     rv_h5_check(h5, H5Tenum_insert(boolean, "FALSE", &(int8_t){0}));
     rv_h5_check(h5, H5Tenum_insert(boolean, "TRUE", &(int8_t){1}));
@@ -105,7 +95,7 @@ static rv_status uvh5_open(rv_sink *base, rv_error *err)
     rv_h5_create(&sink->h5, sink->file->partial_path);
     rv_uvh5_begin_header(&sink->h5, &sink->rows, output, &sink->order);
     create_data(sink);
-    return outcome(sink, err);
+    return rv_h5_outcome(&sink->h5, sink->file, err);
 }
 
 /* `skipped` has a bit for each of the dataset's filters that the bytes have not been through. */
@@ -240,7 +230,7 @@ static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
     }
     if (tile->first_chan == 0 && !sink->h5.failed)
         rv_uvh5_write_rows(&sink->h5, &sink->rows, tile->first_integration, tile->n_integrations);
-    rv_status st = outcome(sink, err);
+    rv_status st = rv_h5_outcome(&sink->h5, sink->file, err);
     pthread_mutex_unlock(&sink->lock);
     rv_outfile_wrote(sink->file, bytes);
     return st;
@@ -253,7 +243,7 @@ static rv_status uvh5_commit(rv_sink *base, const rv_tally *tally, rv_error *err
     H5Tclose(sink->boolean);
     rv_uvh5_end_header(&sink->h5, base->output, tally);
     rv_h5_finish(&sink->h5);
-    RV_TRY(outcome(sink, err));
+    RV_TRY(rv_h5_outcome(&sink->h5, sink->file, err));
     return rv_outfile_commit(&sink->file, 1, err);
 }
 

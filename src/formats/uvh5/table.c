@@ -28,14 +28,8 @@ typedef struct {
 static bool read_column(const uvh5_table *u, int column, int64_t first, size_t count, void *out)
 {
     const hsize_t start[] = {(hsize_t)first, 0}, size[] = {count, 3};
-    hid_t memory = H5Screate_simple(column == UVW ? 2 : 1, size, NULL);
-    hid_t stored = H5Dget_space(u->columns[column]);
     hid_t type = column <= TIMES || column == DURATIONS ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT32;
-    bool good = H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, size, NULL) >= 0 &&
-                H5Dread(u->columns[column], type, memory, stored, H5P_DEFAULT, out) >= 0;
-    H5Sclose(stored);
-    H5Sclose(memory);
-    return good;
+    return rv_h5_read_block(u->columns[column], type, column == UVW ? 2 : 1, start, size, out);
 }
 
 static rv_status uvh5_read_rows(rv_table *base, int64_t first_row, size_t n_rows, rv_row *out,
@@ -95,15 +89,6 @@ static void read_text(const uvh5_table *u, const char *name, char *out, size_t s
     free(text);
 }
 
-static double read_real(const uvh5_table *u, const char *name)
-{
-    size_t count;
-    double *list = rv_uvh5_list(&u->file, name, H5T_NATIVE_DOUBLE, 1, &count);
-    double value = list ? *list : NAN;
-    free(list);
-    return value;
-}
-
 /* `entry` is of the catalogue. Files before version 1.1 have none, and name a lone phase centre in
  * the header itself. */
 static rv_table_source read_source(const uvh5_table *u, const char *entry)
@@ -125,10 +110,11 @@ static rv_table_source read_source(const uvh5_table *u, const char *entry)
     read_text(u, names[NAME], source.name, sizeof source.name);
     read_text(u, names[TYPE], type, sizeof type);
     read_text(u, names[FRAME], frame, sizeof frame);
-    source.is_fk5 = strcasecmp(frame, "fk5") == 0 && read_real(u, names[EPOCH]) == 2000;
+    source.is_fk5 = strcasecmp(frame, "fk5") == 0 && rv_uvh5_real(&u->file, names[EPOCH]) == 2000;
     if ((strcmp(type, "sidereal") == 0 || strcmp(type, "phased") == 0) &&
         (source.is_fk5 || !*frame || strcasecmp(frame, "icrs") == 0))
-        source.direction = (rv_direction){read_real(u, names[RA]), read_real(u, names[DEC])};
+        source.direction =
+            (rv_direction){rv_uvh5_real(&u->file, names[RA]), rv_uvh5_real(&u->file, names[DEC])};
     return source;
 }
 
