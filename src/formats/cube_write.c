@@ -20,16 +20,11 @@ static void set_axis(rv_fits *fits, int number, axis a)
 {
     static const char *const names[] = {"CRPIX", "CRVAL", "CDELT"};
     const double values[] = {a.pixel, a.value, a.step};
-    char key[FLEN_KEYWORD];
-    snprintf(key, sizeof key, "CTYPE%d", number);
-    rv_fits_set_text(fits, key, a.type, NULL);
-    for (int i = 0; i < RV_COUNT(names); i++) {
-        snprintf(key, sizeof key, "%s%d", names[i], number);
-        rv_fits_set_real(fits, key, values[i], NULL);
-    }
-    snprintf(key, sizeof key, "CUNIT%d", number);
+    rv_fits_set_text(fits, rv_fits_key("CTYPE", number).text, a.type, NULL);
+    for (int i = 0; i < RV_COUNT(names); i++)
+        rv_fits_set_real(fits, rv_fits_key(names[i], number).text, values[i], NULL);
     if (a.unit)
-        rv_fits_set_text(fits, key, a.unit, NULL);
+        rv_fits_set_text(fits, rv_fits_key("CUNIT", number).text, a.unit, NULL);
 }
 
 static double centre_hz(const rv_cube_band *band)
@@ -150,9 +145,8 @@ rv_status rv_cube_write(rv_cube *cube, int interval, int band, const float *imag
     rv_status st = words ? RV_OK : rv_out_of_memory(err);
     for (size_t done = 0, n; st == RV_OK && done < n_pixels; done += n) {
         n = RV_MIN(n_pixels - done, (size_t)WRITTEN_AT_ONCE);
-        memcpy(words, image + done, n * sizeof *words);
         for (size_t i = 0; i < n; i++)
-            words[i] = __builtin_bswap32(words[i]);
+            words[i] = rv_float_word(image[done + i]);
         st = rv_outfile_write(cube->file, words, n * sizeof *words,
                               offset_of(cube, interval, band) + (int64_t)(done * sizeof *words),
                               err);
@@ -163,9 +157,6 @@ rv_status rv_cube_write(rv_cube *cube, int interval, int band, const float *imag
 
 rv_status rv_cube_end(rv_cube *cube, rv_error *err)
 {
-    static const char zeros[RV_FITS_BLOCK];
-    int64_t end = offset_of(cube, cube->shape->n_intervals, 0);
-    size_t padding = (size_t)(rv_ceil_div(end, RV_FITS_BLOCK) * RV_FITS_BLOCK - end);
-    RV_TRY(rv_outfile_write(cube->file, zeros, padding, end, err));
+    RV_TRY(rv_fits_pad(cube->file, offset_of(cube, cube->shape->n_intervals, 0), err));
     return write_header(cube, err);
 }

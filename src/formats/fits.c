@@ -215,14 +215,20 @@ int64_t rv_fits_padded(int64_t bytes)
     return rv_ceil_div(bytes, RV_FITS_BLOCK) * RV_FITS_BLOCK;
 }
 
+rv_status rv_fits_pad(rv_outfile *file, int64_t end, rv_error *err)
+{
+    static const char zeros[RV_FITS_BLOCK];
+    return rv_outfile_write(file, zeros, (size_t)(rv_fits_padded(end) - end), end, err);
+}
+
 void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally)
 {
     rv_fits_set_integer(fits, "NSAMPLES", (int64_t)tally->total, "input samples, in all bands");
     for (int cause = 0; cause < RV_N_LOSS_CAUSES; cause++) {
-        char key[FLEN_KEYWORD], comment[FLEN_COMMENT];
-        snprintf(key, sizeof key, "NLOST%d", cause + 1);
+        char comment[FLEN_COMMENT];
         snprintf(comment, sizeof comment, "lost: %s", rv_loss_cause_name((rv_loss_cause)cause));
-        rv_fits_set_integer(fits, key, (int64_t)tally->lost[cause], comment);
+        rv_fits_set_integer(fits, rv_fits_key("NLOST", cause + 1).text, (int64_t)tally->lost[cause],
+                            comment);
     }
 }
 

@@ -4,6 +4,7 @@
 #define RV_FORMATS_FITS_H
 
 #include "base/error.h"
+#include "base/outfile.h"
 #include "obs/sink.h"
 
 #include <endian.h>
@@ -74,6 +75,9 @@ char *rv_fits_into_extensions(rv_fits *fits, size_t *size);
 /* Up to whole blocks. */
 int64_t rv_fits_padded(int64_t bytes);
 
+/* Fills the rest of the block in which data end. */
+rv_status rv_fits_pad(rv_outfile *file, int64_t end, rv_error *err);
+
 /* Sets NSAMPLES, and NLOSTn for every cause. */
 void rv_fits_set_losses(rv_fits *fits, const rv_tally *tally);
 
@@ -129,6 +133,23 @@ rv_fits_cards rv_fits_extend_history(const rv_fits_cards *old, const char *end, 
 void rv_fits_card_text(const rv_fits_cards *cards, const char *key, char out[FLEN_VALUE]);
 bool rv_fits_card_is(const rv_fits_cards *cards, const char *key, const char *value);
 double rv_fits_card_number(const rv_fits_cards *cards, const char *key, double otherwise);
+
+/* A float as it is stored. */
+static inline uint32_t rv_float_word(float value)
+{
+    uint32_t word;
+    memcpy(&word, &value, sizeof word);
+    return htobe32(word);
+}
+
+/* Gives the word after the two that it fills. */
+static inline uint32_t *rv_put_double_words(uint32_t *out, double value)
+{
+    uint64_t words;
+    memcpy(&words, &value, sizeof words);
+    words = htobe64(words);
+    return mempcpy(out, &words, sizeof words);
+}
 
 /* A stored number of 4 or 8 bytes. */
 static inline double rv_fits_real_at(const uint8_t *bytes, int size)

@@ -316,13 +316,12 @@ rv_status rv_row_file_put(const rv_row_file *file, char *bytes, size_t size, int
 
 rv_status rv_row_sink_commit(rv_row_sink *sink, rv_error *err)
 {
-    static const char padding[RV_FITS_BLOCK];
+
     rv_outfile *outs[RV_MAX_ROW_FILES];
     for (int f = 0; f < sink->n_files; f++) {
         const rv_row_file *file = &sink->files[f];
-        int64_t end = row_offset(file, sink->order.n_rows);
         outs[f] = file->out;
-        RV_TRY(rv_outfile_write(file->out, padding, (size_t)(rv_fits_padded(end) - end), end, err));
+        RV_TRY(rv_fits_pad(file->out, row_offset(file, sink->order.n_rows), err));
     }
     return rv_outfile_commit(outs, sink->n_files, err);
 }

@@ -5,30 +5,13 @@
 
 #include "base/outfile.h"
 #include "formats/aspect.h"
+#include "formats/fits.h"
 #include "formats/order.h"
 
-#include <endian.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <string.h>
 
 enum { RV_WORD_BYTES = 4, RV_MAX_ROW_FILES = 512 /* all are open at once */ };
-
-static inline uint32_t rv_float_word(float value)
-{
-    uint32_t word;
-    memcpy(&word, &value, sizeof word);
-    return htobe32(word);
-}
-
-/* Gives the word after the two that it fills. */
-static inline uint32_t *rv_put_double_words(uint32_t *out, double value)
-{
-    uint64_t words;
-    memcpy(&words, &value, sizeof words);
-    words = htobe64(words);
-    return mempcpy(out, &words, sizeof words);
-}
 
 /* A file whose rows hold some of the channels, which are numbered as in a tile. */
 typedef struct {

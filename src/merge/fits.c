@@ -249,7 +249,7 @@ typedef struct {
 static rv_status fill_table(table *t, joining *j, const rv_hdu *hdu, const rv_fits_cards *header,
                             rv_error *err)
 {
-    static const char padding[RV_FITS_BLOCK];
+
     const rv_span own = j->files->place.integrations;
     bool has_tones = rv_fits_card_is(&hdu->cards, "EXTNAME", "PHASE-CAL");
     RV_TRY(rv_merge_order(&t->order, j->merge,
@@ -264,7 +264,7 @@ static rv_status fill_table(table *t, joining *j, const rv_hdu *hdu, const rv_fi
     rv_fits_patch_card(header, t->number ? "NAXIS2" : "GCOUNT", t->order.n_rows);
     RV_TRY(put_header(j->out, header, t->sum, j->offset, err));
     j->offset = rv_fits_padded(end);
-    return rv_outfile_write(j->out, padding, (size_t)(j->offset - end), end, err);
+    return rv_fits_pad(j->out, end, err);
 }
 
 static rv_status join_table(joining *j, const rv_hdu *hdu, int64_t number,

@@ -132,7 +132,7 @@ static rv_status make_template(hdu_template *hdu, const fits_sink *sink, int64_t
     memcpy(hdu->header, header, sizeof hdu->header);
     free(header);
     hdu->data_bytes = row_floats * n_rows * (int64_t)sizeof(float);
-    hdu->bytes = (1 + rv_ceil_div(hdu->data_bytes, RV_FITS_BLOCK)) * RV_FITS_BLOCK;
+    hdu->bytes = RV_FITS_BLOCK + rv_fits_padded(hdu->data_bytes);
     return RV_OK;
 }
 
@@ -140,7 +140,7 @@ static rv_status write_hdu(rv_outfile *file, const hdu_template *hdu, int64_t of
                            const void *data, const rv_axes *axes, int64_t integration,
                            rv_error *err)
 {
-    static const char padding[RV_FITS_BLOCK];
+
     start_time start = start_of(axes, integration);
     char header[RV_FITS_BLOCK];
     memcpy(header, hdu->header, sizeof header);
@@ -150,9 +150,8 @@ static rv_status write_hdu(rv_outfile *file, const hdu_template *hdu, int64_t of
     rv_fits_patch_card(&cards, "MARKER", integration);
     rv_fits_seal(&cards, rv_sum_of(data, (size_t)hdu->data_bytes, 0));
 
-    int64_t used = RV_FITS_BLOCK + hdu->data_bytes;
     RV_TRY(rv_outfile_write(file, header, sizeof header, offset, err));
-    RV_TRY(rv_outfile_write(file, padding, (size_t)(hdu->bytes - used), offset + used, err));
+    RV_TRY(rv_fits_pad(file, offset + RV_FITS_BLOCK + hdu->data_bytes, err));
     return rv_outfile_write(file, data, (size_t)hdu->data_bytes, offset + RV_FITS_BLOCK, err);
 }
 
@@ -163,9 +162,7 @@ static void average_weights(const float *weights, size_t n_rows, size_t n_chans,
         double sum = 0;
         for (size_t chan = 0; weights && chan < n_chans; chan++)
             sum += weights[(i / N_PRODUCTS * n_chans + chan) * N_PRODUCTS + i % N_PRODUCTS];
-        float mean = weights ? (float)(sum / (double)n_chans) : 1;
-        memcpy(&out[i], &mean, sizeof mean);
-        out[i] = __builtin_bswap32(out[i]);
+        out[i] = rv_float_word(weights ? (float)(sum / (double)n_chans) : 1);
     }
 }
 

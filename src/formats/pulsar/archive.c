@@ -153,14 +153,14 @@ static void put_row(rv_fits *fits, const rv_profiles *p, int row, double *cells)
         for (int i = s * p->n_bins; i < (s + 1) * p->n_bins; i++)
             cells[i] = rint(values[i] / scales[s]);
         weights[s] = p->weights[row * n + s];
-        freqs_mhz[s] = isnan(p->freqs_hz[s]) ? 0 : p->freqs_hz[s] / 1e6;
+        freqs_mhz[s] = rv_or_zero(p->freqs_hz[s] / 1e6);
     }
     const rv_direction *d = &p->facts.direction;
     double from_middle_s = p->times_s[row] - rv_spectra_duration_s(&p->facts) / 2;
     rv_fits_put_number(fits, "TSUBINT", row, p->lengths_s[row]);
     rv_fits_put_number(fits, "OFFS_SUB", row, p->times_s[row]);
-    rv_fits_put_number(fits, "RA_SUB", row, isnan(d->ra_rad) ? 0 : d->ra_rad * ERFA_DR2D);
-    rv_fits_put_number(fits, "DEC_SUB", row, isnan(d->ra_rad) ? 0 : d->dec_rad * ERFA_DR2D);
+    rv_fits_put_number(fits, "RA_SUB", row, rv_or_zero(d->ra_rad * ERFA_DR2D));
+    rv_fits_put_number(fits, "DEC_SUB", row, rv_or_zero(d->dec_rad * ERFA_DR2D));
     rv_fits_put_numbers(fits, "DAT_FREQ", row, 0, n, freqs_mhz);
     rv_fits_put_numbers(fits, "DAT_WTS", row, 0, n, weights);
     rv_fits_put_numbers(fits, "DAT_SCL", row, 0, n, scales);

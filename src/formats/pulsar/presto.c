@@ -83,11 +83,6 @@ rv_status rv_presto_read(rv_stretch *s, const rv_file_window *file, rv_error *er
     return st;
 }
 
-static double or_zero(double value)
-{
-    return isnan(value) ? 0 : value;
-}
-
 /* PRESTO reads the lines in this order, and their values from a fixed column. */
 char *rv_presto_inf(const rv_spectra_facts *f, const char *stem, double dm)
 {
@@ -106,7 +101,7 @@ char *rv_presto_inf(const rv_spectra_facts *f, const char *stem, double dm)
         LINE("J2000 Right Ascension (hh:mm:ss.ssss)", "%s", ra.text);
         LINE("J2000 Declination     (dd:mm:ss.ssss)", "%s", dec.text + (*dec.text == '+'));
         LINE("Data observed by", "%s", "unset");
-        LINE("Epoch of observation (MJD)", "%.15f", or_zero(rv_mjd(f->start)));
+        LINE("Epoch of observation (MJD)", "%.15f", rv_or_zero(rv_mjd(f->start)));
         LINE("Barycentered?           (1 yes, 0 no)", "%d", 0);
         LINE("Number of bins in the time series", "%lld", (long long)f->n_samples);
         LINE("Width of each time series bin (sec)", "%.15g", f->sample_s);
@@ -115,10 +110,10 @@ char *rv_presto_inf(const rv_spectra_facts *f, const char *stem, double dm)
         LINE("Beam diameter (arcsec)", "%d", 0);
         LINE("Dispersion measure (cm-3 pc)", "%.12g", dm);
         LINE("Central freq of low channel (MHz)", "%.12g",
-             or_zero(rv_spectra_hz(f, f->n_chans - 1) / 1e6));
-        LINE("Total bandwidth (MHz)", "%.12g", or_zero(f->n_chans * f->width_hz / 1e6));
+             rv_or_zero(rv_spectra_hz(f, f->n_chans - 1) / 1e6));
+        LINE("Total bandwidth (MHz)", "%.12g", rv_or_zero(f->n_chans * f->width_hz / 1e6));
         LINE("Number of channels", "%d", f->n_chans);
-        LINE("Channel bandwidth (MHz)", "%.12g", or_zero(f->width_hz / 1e6));
+        LINE("Channel bandwidth (MHz)", "%.12g", rv_or_zero(f->width_hz / 1e6));
         LINE("Data analyzed by", "%s", "revis");
         fputs(" Any additional notes:\n\n", out);
         fclose(out);

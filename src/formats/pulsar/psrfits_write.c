@@ -7,14 +7,9 @@
 #include <erfam.h>
 #include <math.h>
 
-static double or_zero(double value)
-{
-    return isfinite(value) ? value : 0;
-}
-
 static void set_start(rv_fits *fits, rv_day_time start)
 {
-    double seconds = or_zero(start.second), days = floor(seconds / 86400), fraction;
+    double seconds = rv_or_zero(start.second), days = floor(seconds / 86400), fraction;
     int mjd = start.mjd + (int)days, second = (int)(seconds -= days * 86400), date[3] = {0};
     char text[FLEN_VALUE];
     eraJd2cal(ERFA_DJM0, mjd, &date[0], &date[1], &date[2], &fraction);
@@ -66,7 +61,7 @@ void rv_psrfits_begin(rv_fits *fits, const rv_spectra_facts *f, const char *mode
     for (int i = 0; i < RV_COUNT(texts); i++)
         rv_fits_set_short_text(fits, texts[i][0], texts[i][1]);
     for (int i = 0; i < RV_COUNT(numbers); i++)
-        rv_fits_set_real(fits, numbers[i].key, or_zero(numbers[i].value), NULL);
+        rv_fits_set_real(fits, numbers[i].key, rv_or_zero(numbers[i].value), NULL);
     rv_fits_set_integer(fits, "OBSNCHAN", f->n_chans, NULL);
     rv_fits_set_integer(fits, "NRCVR", 2, NULL);
     rv_fits_set_integer(fits, "FD_HAND", 1, NULL);
@@ -114,7 +109,7 @@ void rv_psrfits_add_subint(rv_fits *fits, rv_subint_shape s)
     rv_fits_set_short_text(fits, "INT_UNIT", "SEC");
     rv_fits_set_short_text(fits, "SCALE", "FluxDen");
     rv_fits_set_real(fits, "TBIN", s.bin_s, NULL);
-    rv_fits_set_real(fits, "CHAN_BW", or_zero(s.step_hz / 1e6), NULL);
+    rv_fits_set_real(fits, "CHAN_BW", rv_or_zero(s.step_hz / 1e6), NULL);
     rv_fits_set_real(fits, "ZERO_OFF", 0, NULL);
     rv_fits_set_real(fits, "DM", s.dm, NULL);
     rv_fits_set_real(fits, "RM", 0, NULL);

@@ -5,6 +5,8 @@
 #include "formats/hdu.h"
 #include "obs/spectra.h"
 
+#include <math.h>
+
 /* Consecutive spectra of one file, as rows of [time][product][channel]. */
 typedef struct {
     const char *path, *format;
@@ -42,6 +44,12 @@ rv_status rv_psrfits_read(rv_stretch **stretches, size_t *count, rv_file_window 
 
 /* Fails unless the layout and the facts are within the limits of revis-search(1). */
 rv_status rv_stretch_check(const rv_stretch *s, rv_error *err);
+
+/* Headers have zero for what is unknown. */
+static inline double rv_or_zero(double value)
+{
+    return isfinite(value) ? value : 0;
+}
 
 /* Facts that are all unknown. */
 rv_spectra_facts rv_no_spectra_facts(void);

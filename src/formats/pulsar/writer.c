@@ -28,39 +28,23 @@ double rv_spectra_file_bytes(const rv_spectra_facts *facts, const rv_beam_axes *
                    : (double)facts->n_samples * spectrum_bytes;
 }
 
-static uint8_t *put_double(uint8_t *at, double value)
-{
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    bits = htobe64(bits);
-    return mempcpy(at, &bits, sizeof bits);
-}
-
-static uint8_t *put_float(uint8_t *at, float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    bits = htobe32(bits);
-    return mempcpy(at, &bits, sizeof bits);
-}
-
 /* In the order of the columns of rv_psrfits_add_subint(). */
-static void fill_head(uint8_t *at, const rv_spectra_facts *f, const rv_beam_axes *beams, int beam)
+static void fill_head(uint32_t *at, const rv_spectra_facts *f, const rv_beam_axes *beams, int beam)
 {
     const float *means = beams->means + (ptrdiff_t)beam * f->n_chans,
                 *steps = beams->steps + (ptrdiff_t)beam * f->n_chans;
-    bool has_direction = !isnan(f->direction.ra_rad);
-    at = put_double(put_double(at, ROW_SAMPLES * f->sample_s), 0);
-    at = put_double(at, has_direction ? f->direction.ra_rad * ERFA_DR2D : 0);
-    at = put_double(at, has_direction ? f->direction.dec_rad * ERFA_DR2D : 0);
+    at = rv_put_double_words(rv_put_double_words(at, ROW_SAMPLES * f->sample_s), 0);
+    at = rv_put_double_words(at, rv_or_zero(f->direction.ra_rad * ERFA_DR2D));
+    at = rv_put_double_words(at, rv_or_zero(f->direction.dec_rad * ERFA_DR2D));
     for (int c = 0; c < f->n_chans; c++)
-        at = put_double(at, rv_spectra_hz(f, c) / 1e6);
+        at = rv_put_double_words(at, rv_spectra_hz(f, c) / 1e6);
     for (int c = 0; c < f->n_chans; c++)
-        at = put_float(at, beams->is_flagged[c] ? 0 : 1);
+        *at++ = rv_float_word(beams->is_flagged[c] ? 0 : 1);
     for (int i = 0; i < beams->n_stokes * f->n_chans; i++)
-        at = put_float(at, (i < f->n_chans ? means[i] : 0) - RV_MEAN_CODE * steps[i % f->n_chans]);
+        *at++ =
+            rv_float_word((i < f->n_chans ? means[i] : 0) - RV_MEAN_CODE * steps[i % f->n_chans]);
     for (int i = 0; i < beams->n_stokes * f->n_chans; i++)
-        at = put_float(at, steps[i % f->n_chans]);
+        *at++ = rv_float_word(steps[i % f->n_chans]);
 }
 
 static rv_status start_fits(rv_spectra_writer *w, const rv_spectra_facts *f,
@@ -169,11 +153,11 @@ static rv_status put(rv_spectra_writer *w, const void *bytes, int64_t size, int6
 static rv_status put_head(rv_spectra_writer *w, int64_t row, rv_error *err)
 {
     enum { TIMES_BYTES = 2 * sizeof(double) };
-    uint8_t times[TIMES_BYTES];
+    uint32_t times[TIMES_BYTES / sizeof(uint32_t)];
     double row_s = rv_fits_real_at(w->row_head, sizeof(double));
-    put_double(put_double(times, row_s), ((double)row + 0.5) * row_s);
+    rv_put_double_words(rv_put_double_words(times, row_s), ((double)row + 0.5) * row_s);
     RV_TRY(put(w, times, TIMES_BYTES, row * row_bytes(w), err));
-    return put(w, w->row_head + TIMES_BYTES, w->head_bytes - TIMES_BYTES,
+    return put(w, (char *)w->row_head + TIMES_BYTES, w->head_bytes - TIMES_BYTES,
                row * row_bytes(w) + TIMES_BYTES, err);
 }
 
@@ -194,7 +178,6 @@ rv_status rv_spectra_write(rv_spectra_writer *w, rv_span times, const void *spec
 /* The last row is filled with the mean, for readers that do not heed NSTOT. */
 static rv_status pad_fits(rv_spectra_writer *w, int64_t n_rows, rv_error *err)
 {
-    static const char zeros[RV_FITS_BLOCK];
     char *mean = malloc((size_t)w->spectrum_bytes);
     if (!mean)
         return rv_out_of_memory(err);
@@ -203,8 +186,9 @@ static rv_status pad_fits(rv_spectra_writer *w, int64_t n_rows, rv_error *err)
     for (int64_t t = w->n_samples; st == RV_OK && t < n_rows * w->row_samples; t++)
         st = rv_spectra_write(w, (rv_span){t, t + 1}, mean, err);
     free(mean);
-    int64_t end = n_rows * row_bytes(w);
-    return st == RV_OK ? put(w, zeros, rv_fits_padded(end) - end, end, err) : st;
+    RV_TRY(st);
+    return rv_fits_pad(w->file, (int64_t)(w->header.size + w->table.size) + n_rows * row_bytes(w),
+                       err);
 }
 
 static rv_status finish_fits(rv_spectra_writer *w, const rv_tally *tally, rv_error *err)

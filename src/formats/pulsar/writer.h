@@ -16,7 +16,7 @@ typedef struct {
     rv_outfile *file, *sidecar;
     json_t *record;
     rv_fits_cards header, table; /* the second only in PSRFITS */
-    uint8_t *row_head;           /* what comes before the data of every row */
+    void *row_head;              /* what comes before the data of every row */
     int64_t head_bytes, row_samples, spectrum_bytes, n_samples;
     double sample_s;
     _Atomic uint32_t sum;

@@ -5,7 +5,6 @@
 #include "base/infile.h"
 #include "formats/sum.h"
 
-#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,18 +19,11 @@ typedef struct {
 
 static void put_word(const rv_uvfits_file *f, uint8_t *words, int64_t index, float value)
 {
-    union {
-        double value;
-        uint64_t bits;
-    } wide = {(value - f->zero) / f->scale};
-    union {
-        float value;
-        uint32_t bits;
-    } narrow = {(float)wide.value};
-    wide.bits = htobe64(wide.bits);
-    narrow.bits = htobe32(narrow.bits);
-    memcpy(words + index * f->word_bytes, f->word_bytes == sizeof wide ? (void *)&wide : &narrow,
-           (size_t)f->word_bytes);
+    double stored = (value - f->zero) / f->scale;
+    uint32_t bits[2] = {rv_float_word((float)stored)};
+    if (f->word_bytes == sizeof stored)
+        rv_put_double_words(bits, stored);
+    memcpy(words + index * f->word_bytes, bits, (size_t)f->word_bytes);
 }
 
 static rv_status copy_write(rv_table_copy *base, int64_t first_row, size_t n_rows, int first_chan,
