@@ -57,6 +57,11 @@ int rv_host_cores(void)
                      ceil(group_limits().cores));
 }
 
+int rv_host_threads(int given)
+{
+    return given ? given : rv_host_cores();
+}
+
 static double slurm_mebibytes(void)
 {
     double n_cpus = fmin(slurm_number("SLURM_CPUS_PER_TASK"), slurm_number("SLURM_CPUS_ON_NODE"));

@@ -10,6 +10,9 @@ int rv_host_cores(void);
 /* The least that the machine, Slurm, a control group and `ulimit -v` or `-d` allow. */
 int64_t rv_host_memory_bytes(void);
 
+/* The threads that a job should use: `given` unless that is zero, or else one for each core. */
+int rv_host_threads(int given);
+
 /* What a job may use: `given_bytes` if that is above zero, or else most of the allocation. */
 double rv_host_memory_limit(double given_bytes);
 

@@ -41,6 +41,14 @@ json_t *rv_json_real(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+char *rv_json_page(const json_t *value, int digits)
+{
+    char *json = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
+    char *text = json ? rv_format("%s\n", json) : NULL;
+    free(json);
+    return text;
+}
+
 json_t *rv_json_command(char **command)
 {
     enum { MAX_RECORDED_WORDS = 200 };

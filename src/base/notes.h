@@ -24,6 +24,9 @@ json_t *rv_json_text(const char *text);
 /* A JSON number, or null for NaN, which stands for "the data do not say". */
 json_t *rv_json_real(double value);
 
+/* A new text: indented JSON and a newline, or NULL. Reals have `digits`, or all if that is 0. */
+char *rv_json_page(const json_t *value, int digits);
+
 /* An array of the words of a command, or of its first and last hundred. Accepts NULL. */
 json_t *rv_json_command(char **command);
 

@@ -26,9 +26,9 @@ double rv_ranked(double *values, int n, int rank)
 
 rv_spread rv_robust_spread(double *values, int n)
 {
-    const double sigmas_per_median = 1.4826;
+
     double centre = rv_median(values, n);
     for (int i = 0; i < n; i++)
         values[i] = fabs(values[i] - centre);
-    return (rv_spread){centre, sigmas_per_median * rv_median(values, n)};
+    return (rv_spread){centre, RV_SIGMAS_PER_MEDIAN * rv_median(values, n)};
 }

@@ -12,6 +12,9 @@ static inline double rv_median(double *values, int n)
     return rv_ranked(values, n, n / 2);
 }
 
+/* A Gaussian's standard deviation over its median deviation. */
+#define RV_SIGMAS_PER_MEDIAN 1.4826
+
 typedef struct {
     double centre, sigma;
 } rv_spread;

@@ -1,7 +1,6 @@
 #include "base/units.h"
 
 #include "base/arith.h"
-#include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -21,7 +20,6 @@ typedef struct {
 /* Ascending within a unit. */
 static const unit_row unit_rows[] = {
     {RV_SECONDS, false, 1e-15, "fs fsec femtosecond femtoseconds "},
-    {RV_SECONDS, false, 1e-12, "ps psec picosecond picoseconds "},
     {RV_SECONDS, false, 1e-12, "ps psec picosecond picoseconds "},
     {RV_SECONDS, true, 1e-9, "ns nsec nanosecond nanoseconds "},
     {RV_SECONDS, true, 1e-6, "us usec \xc2\xb5s \xce\xbcs microsecond microseconds "},

@@ -153,10 +153,7 @@ bool cli_watch_packets(const json_t *counts)
 
 char *cli_json_text(const json_t *value)
 {
-    char *json = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    char *text = json ? rv_format("%s\n", json) : NULL;
-    free(json);
-    return text;
+    return rv_json_page(value, 15);
 }
 
 rv_status cli_write_summary(rv_outfile *file, const json_t *summary, rv_error *err)

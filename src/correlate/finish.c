@@ -1,6 +1,7 @@
 #include "correlate/finish.h"
 
 #include "base/arith.h"
+#include "base/robust.h"
 #include "correlate/van_vleck.h"
 #include "pipeline/delays.h"
 
@@ -129,11 +130,6 @@ static void undo_quantising(rv_finisher *f, const part *p, size_t chan)
     }
 }
 
-static int by_size(const void *a, const void *b)
-{
-    return RV_ORDER(*(const double *)a, *(const double *)b);
-}
-
 /* Adds up the autocorrelations of the sound inputs, each divided by its own mean. */
 static void add_spectra(const rv_finisher *f, const part *p, double *sums)
 {
@@ -162,10 +158,9 @@ static void estimate_passband(const rv_finisher *f, const part *p, double *power
         size_t reach = RV_MIN(RV_MIN(chan, n - 1 - chan), RV_MIN(MEDIAN_REACH, n / 8));
         double near[2 * MEDIAN_REACH + 1];
         memcpy(near, sums + chan - reach, (2 * reach + 1) * sizeof *near);
-        qsort(near, 2 * reach + 1, sizeof *near, by_size);
-        powers[chan] = near[reach];
-        level +=
-            chan >= quarter && chan < n - quarter ? near[reach] / (double)(n - 2 * quarter) : 0;
+        powers[chan] = rv_median(near, 2 * (int)reach + 1);
+        if (chan >= quarter && chan < n - quarter)
+            level += powers[chan] / (double)(n - 2 * quarter);
     }
     for (size_t chan = 0; chan < n; chan++)
         powers[chan] = level > 0 ? powers[chan] / level : 1;

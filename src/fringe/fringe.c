@@ -81,7 +81,7 @@ static rv_status hire_finders(job *j, size_t n_turns, rv_error *err)
         used += rv_baseline_bytes(survey, &j->batch.baselines[i]);
     }
     double each = rv_finder_bytes(survey, n_rows, n_steps);
-    double wanted = j->options->n_threads ? j->options->n_threads : rv_host_cores();
+    double wanted = rv_host_threads(j->options->n_threads);
     int n = (int)fmax(fmin(fmin(wanted, (double)n_turns), (j->limit_bytes - used) / each), 0);
     if (n == 0)
         return refuse_size(j, used + each, err);
@@ -192,8 +192,7 @@ rv_status rv_fringe_search(rv_fringe_results *results, const rv_fringe_options *
 {
     job j = {.results = results,
              .options = options,
-             .limit_bytes = options->memory_bytes > 0 ? options->memory_bytes
-                                                      : 0.9 * (double)rv_host_memory_bytes()};
+             .limit_bytes = rv_host_memory_limit(options->memory_bytes)};
     rv_survey *survey = &results->survey;
     RV_TRY(rv_survey_open(survey, options, err));
     int reference = options->reference ? rv_survey_antenna_named(survey, options->reference) : -1;

@@ -39,7 +39,7 @@ static double excess(const double *levels, int n, int k)
 /* Turns levels into their excesses, in standard deviations. */
 static void score(double *levels, int n, bool in_sigmas, double *scratch)
 {
-    const double sigmas_per_median = 1.4826, least_ripple = 1e-3;
+    const double least_ripple = 1e-3;
     double *excesses = scratch, *sizes = scratch + n;
     int count = 0;
     for (int k = 0; k < n; k++)
@@ -47,7 +47,7 @@ static void score(double *levels, int n, bool in_sigmas, double *scratch)
             sizes[count++] = fabs(excesses[k]);
     double sigma = count < FEWEST_BINS ? NAN
                    : in_sigmas         ? 1
-                               : fmax(sigmas_per_median * rv_median(sizes, count), least_ripple);
+                               : fmax(RV_SIGMAS_PER_MEDIAN * rv_median(sizes, count), least_ripple);
     for (int k = 0; k < n; k++)
         levels[k] = excesses[k] / sigma;
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "image/gridder.h"
+#include "pipeline/job.h"
 #include "sky/geometry.h"
 
 #include <erfa.h>
@@ -12,7 +13,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { SURVEY_ROWS = 1024, MAX_BLOCKS = 1024, MAX_RECORDED_INPUTS = 1000 };
+enum { SURVEY_ROWS = 1024, MAX_BLOCKS = 1024 };
 
 static const double same_centre_rad = 1e-9;
 static const double same_time_s = 60e-6; /* a Julian date resolves 40 us */
@@ -240,16 +241,12 @@ rv_status rv_dataset_open(rv_dataset *d, const rv_inputs *inputs, const rv_image
     return RV_OK;
 }
 
-void rv_dataset_record(const rv_dataset *d, const rv_image_options *options, json_t *record)
+void rv_dataset_record(const rv_dataset *d, const rv_inputs *inputs, char **command, json_t *record)
 {
-    json_t *paths = json_array();
-    for (size_t i = 0; i < RV_MIN(d->n_files, (size_t)MAX_RECORDED_INPUTS); i++)
-        json_array_append_new(paths, rv_json_text(d->files[i].path));
-    json_object_update_new(
-        record, json_pack("{ss ss so so sI s{sf sf}}", "program", "revis", "version", RV_VERSION,
-                          "command", rv_json_command(options->command), "inputs", paths,
-                          "n_input_files", (json_int_t)d->n_files, "phase_centre", "ra_deg",
-                          d->centre.ra_rad * ERFA_DR2D, "dec_deg", d->centre.dec_rad * ERFA_DR2D));
+    json_object_update_new(record, rv_program_record(command, inputs));
+    json_object_set_new(record, "phase_centre",
+                        json_pack("{sf sf}", "ra_deg", d->centre.ra_rad * ERFA_DR2D, "dec_deg",
+                                  d->centre.dec_rad * ERFA_DR2D));
 }
 
 void rv_dataset_free(rv_dataset *d)

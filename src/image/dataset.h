@@ -55,7 +55,8 @@ bool rv_parallel_hands(const rv_table *table, int hands[2]);
 bool rv_row_is_sound(const rv_row *row);
 
 /* Adds the program, command and inputs to an object. */
-void rv_dataset_record(const rv_dataset *d, const rv_image_options *options, json_t *record);
+void rv_dataset_record(const rv_dataset *d, const rv_inputs *inputs, char **command,
+                       json_t *record);
 
 void rv_dataset_free(rv_dataset *d);
 

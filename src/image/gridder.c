@@ -25,10 +25,8 @@ rv_status rv_image_report(rv_progress *progress, double done, rv_error *err)
 static rv_status fit_memory(rv_gridder *g, const rv_image_options *options, double other_bytes,
                             rv_error *err)
 {
-    double limit =
-        options->memory_bytes > 0 ? options->memory_bytes : 0.9 * (double)rv_host_memory_bytes();
-    for (g->n_threads = options->n_threads ? options->n_threads : rv_host_cores(); g->n_threads > 0;
-         g->n_threads--) {
+    double limit = rv_host_memory_limit(options->memory_bytes);
+    for (g->n_threads = rv_host_threads(options->n_threads); g->n_threads > 0; g->n_threads--) {
         g->memory_bytes = other_bytes + rv_fourier_bytes(&g->plan, g->n_threads);
         if (g->memory_bytes <= limit)
             return RV_OK;

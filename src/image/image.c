@@ -255,7 +255,7 @@ static rv_status run(imaging *job, json_t *summary, const rv_inputs *inputs, rv_
     RV_TRY(rv_image_shape_settle(&job->shape, &job->dataset, options, err));
     RV_TRY(prepare(job, notes, err));
 
-    rv_dataset_record(&job->dataset, options, summary);
+    rv_dataset_record(&job->dataset, inputs, options->command, summary);
     json_object_update_new(summary, rv_gridder_json(&job->gridder));
     json_object_update_new(
         summary,

@@ -1,6 +1,7 @@
 #include "image/picture.h"
 
 #include "base/arith.h"
+#include "base/robust.h"
 
 #include <math.h>
 #include <png.h>
@@ -13,16 +14,12 @@ typedef struct {
     float knee, low, high; /* the last two are stretched */
 } stretch;
 
-static int by_value(const void *a, const void *b)
-{
-    return RV_ORDER(*(const float *)a, *(const float *)b);
-}
-
 /* The noise is taken from the median size of a sample of the pixels. */
 static stretch choose_stretch(const float *image, size_t n_pixels)
 {
-    float sizes[N_SAMPLED] = {0}, peak = 0;
-    size_t n = 0;
+    double sizes[N_SAMPLED];
+    float peak = 0;
+    int n = 0;
     for (size_t i = 0; i < n_pixels; i++)
         peak = fmaxf(peak, image[i]);
     for (size_t i = 0; i < N_SAMPLED; i++) {
@@ -30,8 +27,9 @@ static stretch choose_stretch(const float *image, size_t n_pixels)
         if (!isnan(value))
             sizes[n++] = fabsf(value);
     }
-    qsort(sizes, n, sizeof *sizes, by_value);
-    float noise = fmaxf(1.4826f * sizes[n / 2], fmaxf(1e-5f * peak, 1e-30f)), knee = 8 * noise;
+    float usual = n > 0 ? (float)rv_median(sizes, n) : 0;
+    float noise = fmaxf((float)RV_SIGMAS_PER_MEDIAN * usual, fmaxf(1e-5f * peak, 1e-30f)),
+          knee = 8 * noise;
     return (stretch){knee, asinhf(-2 * noise / knee), asinhf(fmaxf(peak, 5 * noise) / knee)};
 }
 

@@ -151,7 +151,7 @@ static rv_status run(prediction *job, json_t *summary, const rv_inputs *inputs,
                        "each.",
                        d->n_files);
     RV_TRY(prepare(job, options, notes, err));
-    rv_dataset_record(d, options, summary);
+    rv_dataset_record(d, inputs, options->command, summary);
     json_object_update_new(summary, rv_gridder_json(&job->gridder));
     json_object_update_new(summary, json_pack("{so sI}", "model", rv_json_text(options->model),
                                               "n_visibilities", (json_int_t)d->n_values));

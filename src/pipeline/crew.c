@@ -21,7 +21,7 @@ rv_status rv_crew_open(rv_crew *crew, const rv_crew_options *options, rv_notes *
     if (crew->devices.n_gpus > 0)
         crew->memory_limit =
             RV_MIN(crew->memory_limit, 0.9 * (double)crew->devices.free_bytes + RV_PROGRAM_BYTES);
-    int n_threads = options->n_threads ? options->n_threads : rv_host_cores();
+    int n_threads = rv_host_threads(options->n_threads);
     if (!(crew->runners = calloc((size_t)n_threads, sizeof *crew->runners)))
         return rv_out_of_memory(err);
     while (crew->n_threads < n_threads) {

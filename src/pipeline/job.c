@@ -107,7 +107,7 @@ rv_status rv_job_fit_threads(const rv_correlate_options *options, int64_t n_unit
                              rv_thread_setter *set, void *plan, rv_notes *notes, rv_error *err)
 {
     double limit = rv_host_memory_limit(options->memory_bytes), bytes = 0;
-    int wanted = (int)RV_MIN(options->n_threads ? options->n_threads : rv_host_cores(), n_units);
+    int wanted = (int)RV_MIN(rv_host_threads(options->n_threads), n_units);
     for (int n_threads = wanted; n_threads >= 1; n_threads--) {
         int most_spare = RV_MAX(RV_MAX(2, n_threads / 4), n_streams);
         for (int n_spare = (int)RV_MIN(most_spare, n_units - n_threads); n_spare >= 0; n_spare--) {

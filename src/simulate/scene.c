@@ -136,7 +136,7 @@ rv_status rv_scene_init_bare(rv_scene *scene, const rv_simulate_options *options
                              rv_error *err)
 {
     *scene = (rv_scene){.options = options,
-                        .n_threads = options->n_threads ? options->n_threads : rv_host_cores(),
+                        .n_threads = rv_host_threads(options->n_threads),
                         .paths = json_array()};
     if (duration_s > 86400)
         return rv_fail(err, RV_USAGE, "--duration: a simulation lasts at most 24 h. Ask for less.");
@@ -268,12 +268,10 @@ rv_status rv_scene_end(const rv_scene *scene, json_t *truth, rv_error *err)
                          rv_instant_label((rv_instant){scene->start_gps_s, 0}).text, "start_gps_s",
                          (json_int_t)scene->start_gps_s, "sources", sources, "files", files));
 
-    char *json = json_dumps(truth, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-    char *text = json ? rv_format("%s\n", json) : NULL;
+    char *text = rv_json_page(truth, 12);
     rv_status st = text ? rv_outfile_put(rv_scene_path(scene, n_paths - 1),
                                          scene->options->overwrite, text, strlen(text), err)
                         : rv_out_of_memory(err);
     free(text);
-    free(json);
     return st;
 }

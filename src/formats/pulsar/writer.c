@@ -211,11 +211,9 @@ static rv_status write_sidecar(rv_spectra_writer *w, const rv_tally *tally, rv_e
                   (json_int_t)w->header.size + row_bytes(w), "sum32",
                   (json_int_t)rv_sum_add(w->sum, rv_sum_of(w->header.text, w->header.size, 0)),
                   "record", w->record);
-    char *text = json_dumps(sidecar, JSON_INDENT(2));
-    size_t size = text ? strlen(text) + 1 : 0;
-    if (text)
-        text[size - 1] = '\n';
-    rv_status st = text ? rv_outfile_write(w->sidecar, text, size, 0, err) : rv_out_of_memory(err);
+    char *text = rv_json_page(sidecar, 0);
+    rv_status st =
+        text ? rv_outfile_write(w->sidecar, text, strlen(text), 0, err) : rv_out_of_memory(err);
     json_decref(sidecar);
     free(text);
     return st;

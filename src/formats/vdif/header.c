@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { N_EPOCHS = 64, DAY_S = 86400, RATE_BITS = 23 };
+enum { N_EPOCHS = 64, RATE_BITS = 23 };
 static const uint32_t SYNC_WORD = 0xacabfeed;
 
 /* The outer level of a 2-bit sampler that loses the least signal. */
