@@ -174,16 +174,10 @@ rv_status cli_compare(const cli_call *call, rv_error *err)
 
     json_t *report;
     rv_status st = rv_compare(&report, &args.options, call->notes, err);
-    if (report && args.json) {
-        char *text = cli_json_text(report);
-        if (text)
-            fputs(text, stdout);
-        else
-            st = rv_out_of_memory(err);
-        free(text);
-    } else if (report) {
+    if (report && !args.json)
         print_report(report);
-    }
+    else if (report && cli_write_summary(NULL, report, err) != RV_OK)
+        st = RV_IO;
     json_decref(report);
     return st;
 }

@@ -58,8 +58,8 @@ static bool take_value(rv_correction_options *options, rv_correction which, cons
         options->solutions_path = text;
     } else if (on) {
         rv_error err;
-        if (rv_parse_quantity("--flag-edges", text, RV_HERTZ, &options->edge_hz, &err) != RV_OK)
-            cli_usage_error("%s", err.text);
+        cli_insist(rv_parse_quantity("--flag-edges", text, RV_HERTZ, &options->edge_hz, &err),
+                   &err);
         on = options->edge_hz > 0;
     }
     return on;

@@ -234,16 +234,6 @@ static void print_facts(const json_t *facts)
     }
 }
 
-static rv_status print_json(const json_t *facts, rv_error *err)
-{
-    char *text = cli_json_text(facts);
-    if (!text)
-        return rv_out_of_memory(err);
-    fputs(text, stdout);
-    free(text);
-    return RV_OK;
-}
-
 /* Text from a file must not steer the terminal. */
 static void print_text(const char *before, const json_t *text)
 {
@@ -347,7 +337,7 @@ static rv_status show_outputs(json_t *outputs, bool as_json, rv_error *err)
     }
     json_t *facts = json_array_size(outputs) > 1 ? json_pack("{sO}", "files", outputs)
                                                  : json_incref(json_array_get(outputs, 0));
-    rv_status st = as_json ? print_json(facts, err) : RV_OK;
+    rv_status st = as_json ? cli_write_summary(NULL, facts, err) : RV_OK;
     json_decref(facts);
     return st;
 }
@@ -391,7 +381,7 @@ static rv_status verify(const rv_inputs *inputs, bool as_json, rv_error *err)
     if (facts && json_array_size(files) == 0)
         worst = rv_fail(err, RV_INPUT, "%s and the files with it: none is an output. Name one.",
                         inputs->files[0].path);
-    rv_status st = as_json && facts ? print_json(facts, err) : RV_OK;
+    rv_status st = as_json && facts ? cli_write_summary(NULL, facts, err) : RV_OK;
     json_decref(facts);
     return RV_MAX(worst, st);
 }
@@ -405,7 +395,7 @@ static rv_status inspect(const rv_inputs *inputs, const arguments *args, rv_note
     rv_status st = facts ? show_outputs(facts, args->json, err)
                          : rv_inspect(&facts, inputs, &args->options, notes, err);
     if (st == RV_OK && json_is_object(facts) && args->json)
-        st = print_json(facts, err);
+        st = cli_write_summary(NULL, facts, err);
     else if (st == RV_OK && json_is_object(facts))
         print_facts(facts);
     json_decref(facts);

@@ -2,7 +2,6 @@
 #include "cli/job.h"
 
 #include "base/endpoint.h"
-#include "base/host.h"
 #include "base/outfile.h"
 #include "base/text.h"
 #include "cli/print.h"
@@ -143,10 +142,8 @@ static rv_status run(const cli_planned_job *planned, double start_s, rv_notes *n
     if (*causes)
         rv_note(notes, RV_WARNING, "%.3g%% of the samples were lost, and have no weight (%s).",
                 100 * cli_number(losses, "lost_fraction"), causes);
-    double wall_s = rv_wall_s() - start_s;
-    json_object_update_new(summary, json_pack("{so sf sf sI}", "losses", losses, "wall_s", wall_s,
-                                              "cpu_s", rv_host_cpu_s(), "peak_memory_bytes",
-                                              (json_int_t)rv_host_peak_bytes()));
+    json_object_set_new(summary, "losses", losses);
+    cli_add_costs(summary, notes, start_s);
     if (d->whole->axes->n_integrations > 0 && d->n_pieces > 0)
         say_what_was_written(d, summary);
     return RV_OK;

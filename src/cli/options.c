@@ -22,7 +22,7 @@ void cli_usage_error(const char *format, ...)
     exit(RV_USAGE);
 }
 
-static void insist(rv_status st, const rv_error *err)
+void cli_insist(rv_status st, const rv_error *err)
 {
     if (st != RV_OK)
         cli_usage_error("%s", err->text);
@@ -32,7 +32,7 @@ int64_t cli_integer(const char *option, const char *text, int64_t low, int64_t h
 {
     rv_error err;
     int64_t value;
-    insist(rv_parse_integer(option, text, low, high, &value, &err), &err);
+    cli_insist(rv_parse_integer(option, text, low, high, &value, &err), &err);
     return value;
 }
 
@@ -48,7 +48,7 @@ double cli_positive(const char *option, const char *text, rv_unit unit)
 {
     rv_error err;
     double value;
-    insist(rv_parse_quantity(option, text, unit, &value, &err), &err);
+    cli_insist(rv_parse_quantity(option, text, unit, &value, &err), &err);
     if (value == 0)
         cli_usage_error("%s '%s': expected more than zero.", option, text);
     return value;
@@ -81,7 +81,7 @@ rv_direction cli_direction(const char *option, const char *text)
 {
     rv_direction direction;
     rv_error err;
-    insist(rv_parse_direction(option, text, &direction.ra_rad, &direction.dec_rad, &err), &err);
+    cli_insist(rv_parse_direction(option, text, &direction.ra_rad, &direction.dec_rad, &err), &err);
     return direction;
 }
 
@@ -101,7 +101,7 @@ rv_when cli_when(const char *option, const char *text)
 {
     rv_error err;
     rv_when when;
-    insist(rv_parse_when(option, text, &when, &err), &err);
+    cli_insist(rv_parse_when(option, text, &when, &err), &err);
     return when;
 }
 

@@ -35,6 +35,9 @@ rv_status cli_find_inputs(const cli_source *source, rv_inputs *inputs, rv_error 
 
 _Noreturn void cli_usage_error(const char *format, ...) RV_PRINTF(1, 2);
 
+/* Ends the program with `err` unless `st` is RV_OK. */
+void cli_insist(rv_status st, const rv_error *err);
+
 int64_t cli_integer(const char *option, const char *text, int64_t low, int64_t high);
 int cli_power_of_two(const char *option, const char *text, int high);
 

@@ -1,6 +1,7 @@
 #include "cli/print.h"
 
 #include "base/arith.h"
+#include "base/host.h"
 #include "base/text.h"
 #include "base/time.h"
 
@@ -166,6 +167,14 @@ rv_status cli_write_summary(rv_outfile *file, const json_t *summary, rv_error *e
         st = rv_outfile_commit(&file, 1, err);
     free(text);
     return st;
+}
+
+void cli_add_costs(json_t *results, const rv_notes *notes, double start_s)
+{
+    json_object_update_new(results,
+                           json_pack("{sO sf sf sI}", "notes", notes->kept, "wall_s",
+                                     rv_wall_s() - start_s, "cpu_s", rv_host_cpu_s(),
+                                     "peak_memory_bytes", (json_int_t)rv_host_peak_bytes()));
 }
 
 double cli_number(const json_t *object, const char *key)

@@ -41,6 +41,9 @@ char *cli_json_text(const json_t *value);
 /* Writes that text and commits the file, or prints it if `file` is NULL. */
 rv_status cli_write_summary(rv_outfile *file, const json_t *summary, rv_error *err);
 
+/* Adds the notes and the cost of the run to `results`. */
+void cli_add_costs(json_t *results, const rv_notes *notes, double start_s);
+
 /* Members of an object. An absent or null one is NaN, "unknown" or "unknown". */
 double cli_number(const json_t *object, const char *key);
 const char *cli_string(const json_t *object, const char *key);

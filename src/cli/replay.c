@@ -176,12 +176,7 @@ static rv_status print_json(json_t *facts, const rv_replay_result *r, const rv_n
                   "duplicated_packets", (json_int_t)r->n_duplicated, "duration_s", r->data_s,
                   "wall_s", r->wall_s, "rate_bps", bits_per_s(r), "offload", r->offloaded,
                   "stopped", r->stopped, "notes", notes->kept));
-    char *text = cli_json_text(facts);
-    if (!text)
-        return rv_out_of_memory(err);
-    fputs(text, stdout);
-    free(text);
-    return RV_OK;
+    return cli_write_summary(NULL, facts, err);
 }
 
 static rv_status run_plan(const rv_replay_plan *plan, json_t *facts, bool json, rv_notes *notes,

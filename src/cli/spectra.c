@@ -1,6 +1,5 @@
 #include "cli/spectra.h"
 
-#include "base/host.h"
 #include "pipeline/scheduler.h"
 
 #include <math.h>
@@ -75,11 +74,3 @@ static error_t parse(int key, char *text, struct argp_state *state)
 
 static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
 const struct argp cli_spectra_argp = {option_table, parse, .children = children};
-
-void cli_add_costs(json_t *results, const rv_notes *notes, double start_s)
-{
-    json_object_update_new(results,
-                           json_pack("{sO sf sf sI}", "notes", notes->kept, "wall_s",
-                                     rv_wall_s() - start_s, "cpu_s", rv_host_cpu_s(),
-                                     "peak_memory_bytes", (json_int_t)rv_host_peak_bytes()));
-}

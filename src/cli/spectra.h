@@ -14,7 +14,4 @@ typedef struct {
 /* Its input is a cli_spectra. */
 extern const struct argp cli_spectra_argp;
 
-/* Adds the notes and the cost of the run to `results`. */
-void cli_add_costs(json_t *results, const rv_notes *notes, double start_s);
-
 #endif
