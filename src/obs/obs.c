@@ -45,6 +45,20 @@ rv_status rv_obs_add_span(rv_obs *obs, rv_span span, rv_error *err)
     return RV_OK;
 }
 
+static int by_start(const void *a, const void *b)
+{
+    return RV_ORDER(((const rv_span *)a)->first, ((const rv_span *)b)->first);
+}
+
+rv_status rv_obs_add_spans(rv_obs *obs, rv_span *spans, size_t count, rv_error *err)
+{
+    if (count > 0)
+        qsort(spans, count, sizeof *spans, by_start);
+    for (size_t i = 0; i < count; i++)
+        RV_TRY(rv_obs_add_span(obs, spans[i], err));
+    return RV_OK;
+}
+
 rv_span rv_obs_extent(const rv_obs *obs)
 {
     if (obs->n_spans == 0)

@@ -6,6 +6,7 @@
 #include "base/time.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum {
@@ -134,6 +135,9 @@ rv_status rv_obs_init(rv_obs *obs, int n_antennas, int n_pols, int n_bands, rv_e
 
 /* Adds samples that were recorded, in ascending order of `first`. Needs the clock. */
 rv_status rv_obs_add_span(rv_obs *obs, rv_span span, rv_error *err);
+
+/* The same for any number in any order, which it sorts. */
+rv_status rv_obs_add_spans(rv_obs *obs, rv_span *spans, size_t count, rv_error *err);
 
 /* From the first sample to the last, pauses included. */
 rv_span rv_obs_extent(const rv_obs *obs);

@@ -263,11 +263,6 @@ static rv_status describe_sky(eda2_source *s, const rv_source_options *options, 
     return options->antennas_path ? place_antennas(obs, options->antennas_path, err) : RV_OK;
 }
 
-static int by_start(const void *a, const void *b)
-{
-    return RV_ORDER(((const rv_span *)a)->first, ((const rv_span *)b)->first);
-}
-
 static rv_status add_spans(eda2_source *s, rv_error *err)
 {
     rv_span *spans = calloc(s->dump.n_runs, sizeof *spans);
@@ -275,10 +270,7 @@ static rv_status add_spans(eda2_source *s, rv_error *err)
         return rv_out_of_memory(err);
     for (size_t i = 0; i < s->dump.n_runs; i++)
         spans[i] = s->dump.runs[i].samples;
-    qsort(spans, s->dump.n_runs, sizeof *spans, by_start);
-    rv_status st = RV_OK;
-    for (size_t i = 0; st == RV_OK && i < s->dump.n_runs; i++)
-        st = rv_obs_add_span(&s->base.obs, spans[i], err);
+    rv_status st = rv_obs_add_spans(&s->base.obs, spans, s->dump.n_runs, err);
     free(spans);
     return st;
 }

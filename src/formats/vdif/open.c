@@ -192,11 +192,6 @@ static rv_status find_rate(rv_vdif_recording *rec, double given_hz, int64_t *own
     return RV_OK;
 }
 
-static int by_start(const void *a, const void *b)
-{
-    return RV_ORDER(((const rv_span *)a)->first, ((const rv_span *)b)->first);
-}
-
 /* Sets the observation's spans from the runs of the antennas in use. */
 static rv_status find_spans(rv_vdif_recording *rec, rv_error *err)
 {
@@ -214,13 +209,9 @@ static rv_status find_spans(rv_vdif_recording *rec, rv_error *err)
             }
         }
     }
-    rv_status st = complete ? RV_OK : rv_out_of_memory(err);
-    if (n_runs > 0)
-        qsort(runs, n_runs, sizeof *runs, by_start);
     obs->n_spans = 0;
     obs->clock.rate_samples = rec->rate;
-    for (size_t r = 0; st == RV_OK && r < n_runs; r++)
-        st = rv_obs_add_span(obs, runs[r], err);
+    rv_status st = complete ? rv_obs_add_spans(obs, runs, n_runs, err) : rv_out_of_memory(err);
     if (!rec->rate_origin)
         obs->clock.rate_samples = 0;
     free(runs);

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "obs/piece_name.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -93,8 +94,8 @@ static void label_station(station_list *stations, int index)
         lettered &= other == index || *stations->list[other].first->input->code ||
                     rv_vdif_station(&stations->list[other].first->scanned.stream.model) != id;
 
-    const char *name = rv_base_name(s->first->input->path), *dot = strrchr(name, '.');
-    int stem = dot && dot > name ? (int)(dot - name) : (int)strlen(name);
+    const char *name = rv_base_name(s->first->input->path);
+    int stem = (int)(rv_find_extension(name) - name);
     if (*s->first->input->code)
         snprintf(s->label, sizeof s->label, "%s", s->first->input->code);
     else if (lettered)
