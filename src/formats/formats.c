@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "formats/eda2/eda2.h"
 #include "formats/idi/idi.h"
+#include "formats/mwa/catalogue.h"
 #include "formats/mwa/mwa.h"
 #include "formats/pulsar/reader.h"
 #include "formats/pulsar/sink.h"
+#include "formats/pulsar/writer.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
 #include "formats/uvfits/uvfits.h"
@@ -136,6 +138,13 @@ bool rv_has_output_name(const char *path)
     const rv_output_format *format;
     return rv_ends_with(path, ".fits") ||
            rv_output_format_find(&format, NULL, path, &(rv_error){""}) == RV_OK;
+}
+
+bool rv_has_companion_name(const char *path)
+{
+    return rv_mwa_parse_name(path).kind == RV_MWA_METAFITS ||
+           rv_ends_with(path, ".fil" RV_SIDECAR_ENDING) ||
+           (strstr(rv_base_name(path), "PCAL_") && !rv_has_output_name(path));
 }
 
 bool rv_holds_table(const char *path)

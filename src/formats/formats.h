@@ -19,6 +19,10 @@ rv_status rv_output_format_find(const rv_output_format **out, const char *name, 
 /* Whether its extension is one that visibilities or beams are written with. */
 bool rv_has_output_name(const char *path);
 
+/* Whether it is named as a file that goes with an output: a metafits, a phase-cal text or a
+ * filterbank's sidecar. */
+bool rv_has_companion_name(const char *path);
+
 /* Whether rv_table_open() knows the format of this file. */
 bool rv_holds_table(const char *path);
 

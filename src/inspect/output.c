@@ -93,7 +93,7 @@ rv_status rv_inspect_outputs(json_t **outputs, const rv_inputs *inputs, rv_error
          st == RV_OK && !is_recording && file < inputs->files + inputs->n_files; file++) {
         json_t *record = NULL;
         const char *name = rv_base_name(file->path);
-        if (strstr(name, "metafits") || strstr(name, "PCAL_") || rv_ends_with(name, ".fil.json"))
+        if (rv_has_companion_name(name))
             continue;
         if (rv_record_read(&record, &(rv_tally){0}, file->path, err) != RV_OK &&
             (rv_ends_with(name, "fits") || rv_ends_with(name, ".uvh5")))

@@ -60,12 +60,10 @@ static int likeness(const char *path, const char *output)
 /* Whether it is worth opening. */
 static bool may_be_piece(const rv_input_file *file)
 {
-    const char *extension = rv_piece_name_of(file->path).extension;
-    if (strncmp(extension, ".PCAL_", 6) == 0 || strcmp(extension, ".metafits") == 0 ||
-        rv_ends_with(file->path, ".fil.json"))
-        return false;
-    return file->named || rv_has_output_name(file->path) ||
-           (rv_piece_name_of(file->path).is_numbered && strcmp(extension, RV_PARTIAL_ENDING) != 0);
+    rv_piece_name name = rv_piece_name_of(file->path);
+    return !rv_has_companion_name(file->path) &&
+           (file->named || rv_has_output_name(file->path) ||
+            (name.is_numbered && strcmp(name.extension, RV_PARTIAL_ENDING) != 0));
 }
 
 static int is_numbered(const struct dirent *entry)

@@ -142,6 +142,11 @@ def test_a_model_has_its_own_sums(revis, write, name):
     assert "sound" in revis("inspect", "--verify", f"model_{name}").stdout
 
 
+@pytest.mark.parametrize("name", ["own_metafits.uvh5", "PCAL_on.uvfits"])
+def test_inspect_knows_an_output_named_like_a_companion(revis, write, name):
+    assert revis.inspect(write(name)[0])["record"]["program"] == "revis"
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_inspect_shows_shape_and_provenance(revis, write, name):
     path = write(name, "--shard=0/1", "--split=4ms")[0]
