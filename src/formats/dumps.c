@@ -167,6 +167,22 @@ rv_status rv_dumps_check_product(const rv_dumps *d, int64_t code, rv_error *err)
                    d->reader->path, (long long)code);
 }
 
+rv_status rv_dumps_take_table(rv_dumps *d, const rv_table *table, rv_error *err)
+{
+    rv_vis_reader *reader = d->reader;
+    reader->path = table->path;
+    reader->format = table->format;
+    reader->n_chans = table->n_chans;
+    reader->freqs_hz = table->freqs_hz;
+    reader->ceiling = reader->width_hz = INFINITY;
+    reader->dump = (rv_dump){-1, -1, NAN};
+    for (int chan = 0; chan < table->n_chans; chan++)
+        reader->width_hz = fmin(reader->width_hz, table->widths_hz[chan]);
+    for (int p = 0; p < table->n_products; p++)
+        RV_TRY(rv_dumps_check_product(d, table->products[p], err));
+    return RV_OK;
+}
+
 size_t rv_dump_row_place(const rv_dump_row *row, int code)
 {
     static const int pairs[][2] = {{0, 0}, {1, 1}, {0, 1}, {1, 0}}; /* from -1, and from -5 */

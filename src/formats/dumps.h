@@ -3,6 +3,7 @@
 #ifndef RV_FORMATS_DUMPS_H
 #define RV_FORMATS_DUMPS_H
 
+#include "obs/table.h"
 #include "obs/visibilities.h"
 
 enum { RV_ROWS_AT_ONCE = 4096, RV_MAX_LISTED_ANTENNAS = 1 << 16 };
@@ -39,6 +40,15 @@ typedef struct {
     size_t n_held, next;
     int64_t n_taken;
 } rv_dumps;
+
+/* Describes the reader from a table, which must outlive it, and checks its products. */
+rv_status rv_dumps_take_table(rv_dumps *dumps, const rv_table *table, rv_error *err);
+
+/* From the keyword RAWSUMS, which is negative if it is absent. */
+static inline rv_vis_scale rv_scale_of(double raw_sums)
+{
+    return raw_sums < 0 ? RV_SCALE_UNKNOWN : raw_sums > 0 ? RV_SCALE_SUMS : RV_SCALE_MEANS;
+}
 
 /* Checks every row. Of the `n_listed` numbers in the reader's `antennas`, keeps those that have
  * data, in their order, and sets its `n_antennas`. */

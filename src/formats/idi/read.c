@@ -219,28 +219,11 @@ rv_status rv_idi_read_open(rv_vis_reader **out, const char *path, rv_error *err)
     if (!(*out = (rv_vis_reader *)r))
         return rv_out_of_memory(err);
     const rv_table *table = &r->file.table;
-    rv_status st = rv_idi_file_open(&r->file, path, err);
-    double raw = rv_fits_card_number(&r->file.primary.cards, "RAWSUMS", -1);
-    r->base = (rv_vis_reader){&ops,
-                              path,
-                              table->format,
-                              .n_chans = table->n_chans,
-                              .freqs_hz = table->freqs_hz,
-                              .width_hz = INFINITY,
-                              .average = 1,
-                              .scale = raw < 0   ? RV_SCALE_UNKNOWN
-                                       : raw > 0 ? RV_SCALE_SUMS
-                                                 : RV_SCALE_MEANS,
-                              .has_weights = true,
-                              .is_single = true,
-                              .ceiling = INFINITY,
-                              .dump = {-1, -1, NAN}};
-    RV_TRY(st);
+    r->base = (rv_vis_reader){&ops, .average = 1, .has_weights = true, .is_single = true};
+    RV_TRY(rv_idi_file_open(&r->file, path, err));
+    r->base.scale = rv_scale_of(rv_fits_card_number(&r->file.primary.cards, "RAWSUMS", -1));
     r->dumps = (rv_dumps){.reader = &r->base, .n_rows = table->n_rows, .list = list_rows};
-    for (int chan = 0; chan < table->n_chans; chan++)
-        r->base.width_hz = fmin(r->base.width_hz, table->widths_hz[chan]);
-    for (int p = 0; p < table->n_products; p++)
-        RV_TRY(rv_dumps_check_product(&r->dumps, table->products[p], err));
+    RV_TRY(rv_dumps_take_table(&r->dumps, table, err));
     if (!(r->base.antennas = calloc((size_t)table->n_antennas, sizeof *r->base.antennas)))
         return rv_out_of_memory(err);
     for (int i = 0; i < table->n_antennas; i++)

@@ -163,9 +163,8 @@ static double keyword(uvfits_reader *u, const char *key)
 static rv_status read_keywords(uvfits_reader *u, rv_error *err)
 {
     rv_vis_reader *base = &u->base;
-    double raw = keyword(u, "RAWSUMS"), step = keyword(u, "ADCSTEP"),
-           first_chan = keyword(u, "FENGCHAN");
-    base->scale = raw < 0 ? RV_SCALE_UNKNOWN : raw > 0 ? RV_SCALE_SUMS : RV_SCALE_MEANS;
+    double step = keyword(u, "ADCSTEP"), first_chan = keyword(u, "FENGCHAN");
+    base->scale = rv_scale_of(keyword(u, "RAWSUMS"));
     base->average = (int64_t)fmin(fmax(keyword(u, "NAVERAGE"), 1), RV_VIS_MAX_CHANS);
     u->first_timestamp = keyword(u, "ADCSTAMP");
     base->has_timestamps = u->first_timestamp >= 0 && step >= 1 && first_chan >= 0;
@@ -217,23 +216,13 @@ rv_status rv_uvfits_read_open(rv_vis_reader **out, const char *path, rv_error *e
     if (!u)
         return rv_out_of_memory(err);
     rv_vis_reader *base = &u->base;
-    *base = (rv_vis_reader){.ops = &ops,
-                            .path = path,
-                            .format = "uvfits",
-                            .width_hz = INFINITY,
-                            .ceiling = INFINITY,
-                            .dump = {-1, -1, NAN}};
+    base->ops = &ops;
     RV_TRY(rv_uvfits_file_open(&u->file, path, err));
     const rv_table *table = &u->file.table;
     u->dumps = (rv_dumps){.reader = base, .n_rows = table->n_rows, .list = list_rows};
-    base->n_chans = table->n_chans;
-    base->freqs_hz = table->freqs_hz;
     base->has_weights = u->file.n_parts > 2;
     base->is_single = u->file.word_bytes == sizeof(float);
-    for (int chan = 0; chan < table->n_chans; chan++)
-        base->width_hz = fmin(base->width_hz, table->widths_hz[chan]);
-    for (int p = 0; p < table->n_products; p++)
-        RV_TRY(rv_dumps_check_product(&u->dumps, table->products[p], err));
+    RV_TRY(rv_dumps_take_table(&u->dumps, table, err));
     RV_TRY(read_keywords(u, err));
     return read_antennas(u, err);
 }

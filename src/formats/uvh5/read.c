@@ -96,8 +96,8 @@ static rv_status read_channels(uvh5_reader *u, rv_error *err)
 
 static void read_keywords(uvh5_reader *u)
 {
-    double raw = keyword(u, "RAWSUMS"), gps_s = keyword(u, "STARTGPS");
-    u->base.scale = raw < 0 ? RV_SCALE_UNKNOWN : raw > 0 ? RV_SCALE_SUMS : RV_SCALE_MEANS;
+    double gps_s = keyword(u, "STARTGPS");
+    u->base.scale = rv_scale_of(keyword(u, "RAWSUMS"));
     u->first_timestamp = (int64_t)keyword(u, "ADCSTAMP");
     int64_t step = (int64_t)keyword(u, "ADCSTEP");
     u->base.has_timestamps = u->first_timestamp >= 0 && step > 0 && keyword(u, "FENGCHAN") >= 0;
