@@ -1,12 +1,12 @@
 #include "pipeline/division.h"
 
 #include "base/arith.h"
+#include "base/text.h"
 #include "pipeline/resume.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static int64_t length_of(rv_span span)
 {
@@ -52,7 +52,7 @@ static char *piece_path(const rv_division *d, int64_t number)
     rv_label mark = rv_piece_mark_label(
         (rv_piece_mark){d->options->shard, d->options->n_shards, splits(d) ? number : -1});
     return *mark.text ? rv_piece_path(d->whole->path, rv_format_is_folder(d->format), mark.text)
-                      : strdup(d->whole->path);
+                      : rv_format("%s", d->whole->path);
 }
 
 /* An idle shard plans a piece that it will not write, to have a layout. */
