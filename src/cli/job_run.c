@@ -2,7 +2,6 @@
 #include "cli/job.h"
 
 #include "base/endpoint.h"
-#include "base/host.h"
 #include "base/outfile.h"
 #include "base/text.h"
 #include "cli/print.h"
@@ -143,10 +142,8 @@ static rv_status run(const cli_planned_job *planned, double start_s, rv_notes *n
     if (*causes)
         rv_note(notes, RV_WARNING, "%.3g%% of the samples were lost, and have no weight (%s).",
                 100 * cli_number(losses, "lost_fraction"), causes);
-    double wall_s = rv_wall_s() - start_s;
-    json_object_update_new(summary, json_pack("{so sf sf sI}", "losses", losses, "wall_s", wall_s,
-                                              "cpu_s", rv_host_cpu_s(), "peak_memory_bytes",
-                                              (json_int_t)rv_host_peak_bytes()));
+    json_object_set_new(summary, "losses", losses);
+    cli_add_costs(summary, notes, start_s);
     if (d->whole->axes->n_integrations > 0 && d->n_pieces > 0)
         say_what_was_written(d, summary);
     return RV_OK;
@@ -188,7 +185,7 @@ static rv_status open_summary(rv_outfile **file, const char *path, const rv_divi
     replaces.overwrite |= d->options->resumes; /* the same command is run again */
     RV_TRY(rv_output_check(&replaces, path, err));
     /* It may be meant to lie in the output's directory, which is not there yet. */
-    if (!d->format->extensions[0] && !rv_is_endpoint_url(d->whole->path) &&
+    if (rv_format_is_folder(d->format) && !rv_is_endpoint_url(d->whole->path) &&
         !lie_together(path, path))
         RV_TRY(rv_make_directory(d->whole->path, err));
     if (names_an_output(path, d))

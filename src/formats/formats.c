@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "formats/eda2/eda2.h"
 #include "formats/idi/idi.h"
+#include "formats/mwa/catalogue.h"
 #include "formats/mwa/mwa.h"
 #include "formats/pulsar/reader.h"
 #include "formats/pulsar/sink.h"
+#include "formats/pulsar/writer.h"
 #include "formats/spead/spead.h"
 #include "formats/spead/xeng_sink.h"
 #include "formats/uvfits/uvfits.h"
@@ -29,15 +31,20 @@ static const rv_output_format *const output_formats[] = {
     &rv_gpubox_output, &rv_xeng_format,   &rv_filterbank_output, &rv_psrfits_output};
 
 typedef struct {
+    const rv_output_format *written;
     bool (*claims)(const char *path);
     rv_status (*open_dumps)(rv_vis_reader **out, const char *path, rv_error *err);
     rv_status (*open_table)(rv_table **out, const char *path, rv_error *err);
+    rv_status (*open_copy)(rv_table_copy **out, const rv_table *table, rv_outfile *file,
+                           const json_t *record, rv_error *err); /* may be NULL */
 } vis_format;
 
+/* UVFITS would claim FITS-IDI too, and so comes after it. */
 static const vis_format vis_formats[] = {
-    {rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open},
-    {rv_idi_claims, rv_idi_read_open, rv_idi_table_open}, /* which the next would claim */
-    {rv_uvfits_claims, rv_uvfits_read_open, rv_uvfits_table_open},
+    {&rv_uvh5_output, rv_uvh5_claims, rv_uvh5_read_open, rv_uvh5_table_open, rv_uvh5_copy_open},
+    {&rv_idi_output, rv_idi_claims, rv_idi_read_open, rv_idi_table_open, NULL},
+    {&rv_uvfits_output, rv_uvfits_claims, rv_uvfits_read_open, rv_uvfits_table_open,
+     rv_uvfits_copy_open},
 };
 
 static rv_status refuse_unknown(const rv_inputs *inputs, const char *known, rv_error *err)
@@ -133,6 +140,13 @@ bool rv_has_output_name(const char *path)
            rv_output_format_find(&format, NULL, path, &(rv_error){""}) == RV_OK;
 }
 
+bool rv_has_companion_name(const char *path)
+{
+    return rv_mwa_parse_name(path).kind == RV_MWA_METAFITS ||
+           rv_ends_with(path, ".fil" RV_SIDECAR_ENDING) ||
+           (strstr(rv_base_name(path), "PCAL_") && !rv_has_output_name(path));
+}
+
 bool rv_holds_table(const char *path)
 {
     const vis_format *format;
@@ -164,17 +178,18 @@ rv_status rv_table_copy_open(rv_table_copy **out, const rv_table *table, rv_outf
                              const json_t *record, rv_error *err)
 {
     const rv_output_format *named;
+    const vis_format *own = vis_formats;
+    while (strcmp(own->written->name, table->format) != 0)
+        own++;
     *out = NULL;
-    if (strcmp(table->format, rv_idi_output.name) == 0)
+    if (!own->open_copy)
         return rv_fail(
             err, RV_USAGE,
             "%s: a model cannot be written as a copy of FITS-IDI. Give a .uvh5 or .uvfits file.",
             table->path);
-    if (rv_output_format_find(&named, NULL, file->path, err) != RV_OK ||
-        strcmp(named->name, table->format) != 0)
+    if (rv_output_format_find(&named, NULL, file->path, err) != RV_OK || named != own->written)
         return rv_fail(err, RV_USAGE,
                        "%s: the model is written as a copy of %s. End its name with .%s.",
                        file->path, table->path, table->format);
-    return (named == &rv_uvfits_output ? rv_uvfits_copy_open : rv_uvh5_copy_open)(out, table, file,
-                                                                                  record, err);
+    return own->open_copy(out, table, file, record, err);
 }

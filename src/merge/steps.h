@@ -2,15 +2,15 @@
 #ifndef RV_MERGE_STEPS_H
 #define RV_MERGE_STEPS_H
 
-#include "formats/idi/hdu.h"
+#include "formats/hdu.h"
 #include "merge/merge.h"
 
 /* A name such as out_03of16_00002_ch62-63.uvfits, taken apart. */
 typedef struct {
     const char *start, *extension; /* the second is "" for a folder */
-    int stem_chars, folder_chars;  /* the second is 0 unless the piece is a folder in the path */
-    bool is_numbered, has_shard;   /* by --shard or --split, and by the first */
-    int64_t number;                /* that --split gave it, or -1 */
+    int stem_chars;
+    bool is_numbered; /* it has a mark */
+    rv_piece_mark mark;
 } rv_piece_name;
 
 rv_piece_name rv_piece_name_of(const char *path);
@@ -48,20 +48,12 @@ rv_status rv_merge_advance(rv_merge *m, size_t bytes, rv_error *err);
 rv_status rv_merge_copy(rv_merge *m, rv_file_window *from, rv_span bytes, rv_outfile *to,
                         int64_t offset, uint32_t *sum, rv_error *err);
 
-/* Close a zeroed `window` even on failure. */
-rv_status rv_merge_open(rv_file_window *window, const char *path, rv_error *err);
-void rv_merge_close(rv_file_window *window);
-
 rv_status rv_refuse_misfit(const char *path, rv_error *err);
 
 /* These write one of the job's files from its parts. */
 typedef rv_status rv_joiner(rv_merge *m, const rv_piece_file *files, size_t n_files,
                             rv_outfile *out, rv_error *err);
-rv_joiner rv_join_uvh5, rv_join_rows, rv_join_images;
-
-/* The same for a beam, and for its `sidecar` unless that is NULL. */
-rv_status rv_join_beam(rv_merge *m, const rv_piece_file *files, size_t n_files, rv_outfile *out,
-                       rv_outfile *sidecar, rv_error *err);
+rv_joiner rv_join_uvh5, rv_join_rows, rv_join_images, rv_join_beam;
 
 /* The files that go with the visibilities: the metafits, VLBI's phase-cal texts, or the
  * sidecar of each filterbank. */

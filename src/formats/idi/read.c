@@ -3,6 +3,7 @@
 #include "formats/idi/idi.h"
 
 #include "base/infile.h"
+#include "formats/aips.h"
 #include "formats/dumps.h"
 #include "sky/geometry.h"
 
@@ -33,7 +34,8 @@ static rv_status get(rv_idi_file *f, rv_file_window *window, int64_t row, rv_spa
     int64_t start =
         f->segments[low].offset + (row - f->segments[low].first_row) * f->data.row_bytes;
     return rv_file_window_get(window, start + bytes.first, bytes.end - bytes.first,
-                              f->data.row_bytes < SHORT_ROW_BYTES, out, err);
+                              f->data.row_bytes < SHORT_ROW_BYTES ? RV_IDI_AHEAD_BYTES : 0, out,
+                              err);
 }
 
 /* Points `*out` at the first of some elements of a cell. */
@@ -60,13 +62,13 @@ static rv_status read_row(rv_idi_file *f, int64_t row, rv_row *out, rv_error *er
     for (int i = 0; i < RV_IDI_WEIGHT; i++)
         if (columns[i].repeat > 0)
             v[i] = rv_hdu_number(&columns[i], bytes + (columns[i].offset - span.first), 0);
-    int32_t code = rv_idi_whole(v[RV_IDI_BASELINE]);
+    int32_t code = rv_aips_whole(v[RV_IDI_BASELINE]);
     *out = (rv_row){
         {-v[RV_IDI_UU] * RV_LIGHT_M_S, -v[RV_IDI_VV] * RV_LIGHT_M_S, -v[RV_IDI_WW] * RV_LIGHT_M_S},
         v[RV_IDI_DATE] + (v[RV_IDI_TIME] - f->ahead_days),
         .is_auto = code / 256 == code % 256,
         .antennas = {code / 256, code % 256},
-        .source = rv_idi_whole(v[RV_IDI_SOURCE]),
+        .source = rv_aips_whole(v[RV_IDI_SOURCE]),
         .integration_s = v[RV_IDI_INTTIM]};
     return RV_OK;
 }
@@ -217,28 +219,11 @@ rv_status rv_idi_read_open(rv_vis_reader **out, const char *path, rv_error *err)
     if (!(*out = (rv_vis_reader *)r))
         return rv_out_of_memory(err);
     const rv_table *table = &r->file.table;
-    rv_status st = rv_idi_file_open(&r->file, path, err);
-    double raw = rv_fits_card_number(&r->file.primary.cards, "RAWSUMS", -1);
-    r->base = (rv_vis_reader){&ops,
-                              path,
-                              table->format,
-                              .n_chans = table->n_chans,
-                              .freqs_hz = table->freqs_hz,
-                              .width_hz = INFINITY,
-                              .average = 1,
-                              .scale = raw < 0   ? RV_SCALE_UNKNOWN
-                                       : raw > 0 ? RV_SCALE_SUMS
-                                                 : RV_SCALE_MEANS,
-                              .has_weights = true,
-                              .is_single = true,
-                              .ceiling = INFINITY,
-                              .dump = {-1, -1, NAN}};
-    RV_TRY(st);
+    r->base = (rv_vis_reader){&ops, .average = 1, .has_weights = true, .is_single = true};
+    RV_TRY(rv_idi_file_open(&r->file, path, err));
+    r->base.scale = rv_scale_of(rv_fits_card_number(&r->file.primary.cards, "RAWSUMS", -1));
     r->dumps = (rv_dumps){.reader = &r->base, .n_rows = table->n_rows, .list = list_rows};
-    for (int chan = 0; chan < table->n_chans; chan++)
-        r->base.width_hz = fmin(r->base.width_hz, table->widths_hz[chan]);
-    for (int p = 0; p < table->n_products; p++)
-        RV_TRY(rv_dumps_check_product(&r->dumps, table->products[p], err));
+    RV_TRY(rv_dumps_take_table(&r->dumps, table, err));
     if (!(r->base.antennas = calloc((size_t)table->n_antennas, sizeof *r->base.antennas)))
         return rv_out_of_memory(err);
     for (int i = 0; i < table->n_antennas; i++)
