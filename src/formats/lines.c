@@ -62,11 +62,28 @@ bool rv_lines_next(rv_lines *lines)
     return !lines->is_binary;
 }
 
+static bool is_failed_cell(const char *text)
+{
+    static const char *const cells[] = {"#N/A",   "#REF!", "#VALUE!", "#DIV/0!",
+                                        "#NAME?", "#NUM!", "#NULL!"};
+    for (int i = 0; i < RV_COUNT(cells); i++)
+        if (strncmp(text, cells[i], strlen(cells[i])) == 0)
+            return true;
+    return false;
+}
+
+char *rv_find_comment(char *text)
+{
+    while (*(text = strchrnul(text, '#')) && is_failed_cell(text))
+        text++;
+    return text;
+}
+
 int rv_split_fields(char *text, const char **fields, int most)
 {
     static const char breaks[] = ",; \t\"";
     int n = 0;
-    text[strcspn(text, "#")] = '\0';
+    *rv_find_comment(text) = '\0';
     for (char *rest, *field = strtok_r(text, breaks, &rest); field && n <= most;
          field = strtok_r(NULL, breaks, &rest))
         if (n++ < most)

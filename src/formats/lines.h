@@ -35,8 +35,12 @@ rv_status rv_lines_open(rv_lines *lines, const char *path, int most_mib, rv_erro
 /* False at the end, or if no more can be read. */
 bool rv_lines_next(rv_lines *lines);
 
+/* Where the comment after '#' starts, or else the end. A spreadsheet's #N/A, #REF! and the like are
+ * values, which their reader must refuse, lest a row be dropped unnoticed. */
+char *rv_find_comment(char *text);
+
 /* Cuts a line of a list into fields, at white space, commas and semicolons, less any quotes and any
- * comment after '#'. Counts one more than `most` if there are too many. */
+ * comment. Counts one more than `most` if there are too many. */
 int rv_split_fields(char *text, const char **fields, int most);
 
 /* Gives `st` if that is a failure, and else fails if reading did. */

@@ -2,9 +2,11 @@
 
 #include "base/inputs.h"
 #include "base/memory.h"
+#include "base/units.h"
+#include "formats/lines.h"
+#include "formats/words.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -14,22 +16,7 @@ static const double MAX_LENGTH_M = 1e5;
 
 static bool parse_number(const char *text, double *value)
 {
-    char *end;
-    *value = strtod(text, &end);
-    return end != text && !*end && fabs(*value) <= MAX_LENGTH_M;
-}
-
-/* Counts one more than it keeps, if there are too many. */
-static int split(char *line, const char *fields[INDEXED_FIELDS])
-{
-    static const char breaks[] = ",; \t\"'";
-    int n = 0;
-    line[strcspn(line, "#")] = '\0';
-    for (char *rest, *field = strtok_r(line, breaks, &rest); field && n <= INDEXED_FIELDS;
-         field = strtok_r(NULL, breaks, &rest))
-        if (n++ < INDEXED_FIELDS)
-            fields[n - 1] = field;
-    return n;
+    return rv_parse_real(text, value) && fabs(*value) <= MAX_LENGTH_M;
 }
 
 static bool is_title(const char *const *fields, int n_fields)
@@ -39,6 +26,16 @@ static bool is_title(const char *const *fields, int n_fields)
         if (parse_number(fields[i], &unused))
             return false;
     return n_fields > 1;
+}
+
+static bool puts_north_first(const char *const *titles, int n_titles)
+{
+    static const char *const axes[] = {" e east easting east_m east(m) ",
+                                       " n north northing north_m north(m) "};
+    for (int i = 1; i < n_titles && i < INDEXED_FIELDS; i++)
+        if (rv_word_row(titles[i - 1], axes, 2) == 1 && rv_word_row(titles[i], axes, 2) == 0)
+            return true;
+    return false;
 }
 
 /* Fills antennas[index], or gives the cause of failure. */
@@ -79,8 +76,16 @@ static rv_status read_lines(FILE *file, const char *path, rv_antenna **antennas,
     for (long n = 1; (length = rv_read_line(file, line, sizeof line)) >= 0; n++) {
         const char *fields[INDEXED_FIELDS], *cause = "too long, or not UTF-8 text";
         if (length < (int)sizeof line) {
-            int n_fields = split(line, fields);
-            if (n_fields == 0 || (*n_antennas == 0 && is_title(fields, n_fields)))
+            for (char *quote = line; (quote = strchr(quote, '\''));)
+                *quote = '"';
+            int n_fields = rv_split_fields(line, fields, INDEXED_FIELDS);
+            bool is_titles = *n_antennas == 0 && is_title(fields, n_fields);
+            if (is_titles && puts_north_first(fields, n_fields))
+                return rv_fail(err, RV_INPUT,
+                               "%s, line %ld: its titles have north before east. Swap those "
+                               "columns.",
+                               path, n);
+            if (n_fields == 0 || is_titles)
                 continue;
             if (!rv_grow(antennas, (size_t)*n_antennas, sizeof **antennas))
                 return rv_out_of_memory(err);

@@ -242,8 +242,9 @@ static rv_status read_lines(rv_candidate_list *list, rv_lines *lines, rv_error *
     bool doubts_unit = false;
     while (rv_lines_next(lines)) {
         row r;
-        bool names_unit = names_small_unit(lines->text), is_comment = *lines->text == '#',
-             fits = split_row(&r, lines->text + strspn(lines->text, "#"));
+        bool names_unit = names_small_unit(lines->text),
+             is_comment = *lines->text && rv_find_comment(lines->text) == lines->text,
+             fits = split_row(&r, lines->text + (is_comment ? strspn(lines->text, "#") : 0));
         doubts_unit |= names_unit && !has_number(&r) && list->count == n_before;
         layout titled = layout_of(&r, is_comment);
         if (!has_number(&r) &&

@@ -4,6 +4,7 @@
 #include "base/inputs.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "formats/lines.h"
 #include "sky/geometry.h"
 
 #include <ctype.h>
@@ -49,7 +50,7 @@ rv_site rv_meerkat_site(void)
 /* Removes a comment, and the quotes and brackets of a spreadsheet or of a list in a script. */
 static char *tidy(char *line)
 {
-    line[strcspn(line, "#")] = '\0';
+    *rv_find_comment(line) = '\0';
     for (char *c = line; *c; c++)
         if (strchr("\"'[]", *c))
             *c = ' ';
