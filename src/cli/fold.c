@@ -55,6 +55,7 @@ static const struct argp_option option_table[] = {
     {"exhaustive", EXHAUSTIVE, NULL, 0, "Search all that range in steps of one bin", 0},
     {"output", 'o', "OUT.fits", 0, "Fold-mode PSRFITS; several candidates add _0001 ...", 4},
     {"plot", PLOT, "FILE", 0, "A .pdf with a page for each candidate, or .png files", 0},
+    {"png", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {0},
 };
 

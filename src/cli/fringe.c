@@ -43,6 +43,7 @@ static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
     {"json", JSON, NULL, 0, "Print JSON instead of a table", 0},
     {"plot", PLOT, "FILE", 0, "Draw the best fringe (.png), or that of each baseline (.pdf)", 0},
+    {"png", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {"clocks", CLOCKS, "FILE", 0, "Write the clocks, for 'revis correlate --clock @FILE'", 0},
     {"reference", REFERENCE, "CODE", 0,
      "The station that keeps its clock (default: the first with the most fringes)", 0},

@@ -29,9 +29,11 @@ enum {
     SOURCE,
     PSF,
     PNG,
+    PLOT,
     PREDICT,
     OVERWRITE,
     SUMMARY,
+    JSON,
     DEVICE,
     KERNEL,
     MEMORY,
@@ -42,10 +44,12 @@ static const struct argp_option option_table[] = {
     {"output", 'o', "OUT.fits", 0, "The dirty image, in Stokes I", 0},
     {"psf", PSF, "PSF.fits", 0, "Also write the point-spread function", 0},
     {"png", PNG, "FILE.png", 0, "Also write a picture", 0},
+    {"plot", PLOT, "FILE.png", 0, "The same", 0},
     {"predict", PREDICT, "MODEL.fits", 0,
      "Instead write OUT as a copy of VIS with the visibilities of this model", 0},
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing output", 0},
     {"summary", SUMMARY, "FILE", 0, "Write the plan, peak and timing as JSON; - for stdout", 0},
+    {"json", JSON, NULL, 0, "The same as --summary -", 0},
     {NULL, 0, NULL, 0, "Image:", 2},
     {"source", SOURCE, "NAME", 0, "The one to image, in a file that has several", 0},
     {"size", SIZE, "N", 0, "Pixels on a side, an even number (default: from the baselines)", 0},
@@ -104,6 +108,11 @@ static error_t parse_image(int key, char *text, arguments *args)
     case SOURCE: options->source = text; break;
     case PSF: options->psf = text; break;
     case PNG: options->png = text; break;
+    case PLOT:
+        if (!rv_ends_with(text, ".png"))
+            cli_usage_error("--plot '%s': an image's picture is a PNG. Name it .png.", text);
+        options->png = text;
+        break;
     default: return ARGP_ERR_UNKNOWN;
     }
     return 0;
@@ -147,6 +156,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case ACCURACY: options->accuracy = number("--accuracy", text, RV_FINEST_ACCURACY, 0.1); break;
     case OVERWRITE: options->overwrite = true; break;
     case SUMMARY: args->summary = text; break;
+    case JSON: args->summary = "-"; break;
     case DEVICE: options->device = text; break;
     case KERNEL: options->kernel = text; break;
     case 'j': options->n_threads = (int)cli_integer("--threads", text, 1, RV_MAX_THREADS); break;

@@ -19,6 +19,7 @@ enum {
     OVERWRITE,
     DRY_RUN,
     SUMMARY,
+    JSON,
     STRICT,
     START_TIMESTAMP,
     SPLIT,
@@ -31,6 +32,7 @@ static const struct argp_option option_table[] = {
     {NULL, 0, NULL, 0, "Output:", 1},
     {"overwrite", OVERWRITE, NULL, 0, "Replace existing output", 0},
     {"summary", SUMMARY, "FILE", 0, "Write the plan, losses and timing as JSON; - for stdout", 0},
+    {"json", JSON, NULL, 0, "The same as --summary -", 0},
     {NULL, 0, NULL, 0, "Resolution:", 2},
     {"spectra", SPECTRA, "N", 0, "The same, in spectra", 0},
     {"freq-res", 'f', "40kHz", 0, "Channel width (default: native)", 0},
@@ -119,6 +121,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     switch (key) {
     case OVERWRITE: options->overwrite = true; break;
     case SUMMARY: job->summary = text; break;
+    case JSON: job->summary = "-"; break;
     case DEVICE: options->device = text; break;
     case KERNEL: options->kernel = text; break;
     case 'j': options->n_threads = (int)cli_integer("--threads", text, 1, RV_MAX_THREADS); break;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { OVERWRITE = CLI_FIRST_KEY, RESUME, FORCE, REMOVE_PIECES, SUMMARY };
+enum { OVERWRITE = CLI_FIRST_KEY, RESUME, FORCE, REMOVE_PIECES, SUMMARY, JSON };
 
 typedef struct {
     rv_merge_options options;
@@ -23,6 +23,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case FORCE: options->forces = true; break;
     case REMOVE_PIECES: options->removes_pieces = true; break;
     case SUMMARY: args->summary = text; break;
+    case JSON: args->summary = "-"; break;
     case ARGP_KEY_ARGS:
         options->names = state->argv + state->next;
         options->n_names = state->argc - state->next;
@@ -80,6 +81,7 @@ rv_status cli_merge(const cli_call *call, rv_error *err)
         {"remove-pieces", REMOVE_PIECES, NULL, 0, "Once OUT is complete", 1},
         {"force", FORCE, NULL, 0, "Take pieces made from different copies of the inputs", 1},
         {"summary", SUMMARY, "FILE", 0, "Write the outcome as JSON; - is stdout", 1},
+        {"json", JSON, NULL, 0, "The same as --summary -", 1},
         {0}};
     static const struct argp_child children[] = {{&cli_common_argp, 0, NULL, -1}, {0}};
     static const struct argp argp = {

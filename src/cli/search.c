@@ -61,6 +61,7 @@ static const struct argp_option option_table[] = {
     {"zap", ZAP, "LIST", 0, "Blank these tones and their harmonics, as in 50Hz,60Hz", 0},
     {"max-candidates", MAX_CANDIDATES, "N", 0, "Of each kind (default: 1000)", 4},
     {"plot", PLOT, "FILE", 0, "An overview, as .png or .pdf", 0},
+    {"png", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {"presto", PRESTO, "STEM", 0, "Write pulses as STEM_DM12.34.singlepulse and .inf", 0},
     {"heimdall", HEIMDALL, "FILE", 0, "Write pulses as heimdall's .cand", 0},
     {"dry-run", DRY_RUN, NULL, 0, "Print the DM plan, and search nothing", 6},

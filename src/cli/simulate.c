@@ -25,7 +25,6 @@ enum {
     SOURCE,
     BURST,
     PULSAR,
-    TIME_RES,
     START,
     DURATION,
     METAFITS,
@@ -121,7 +120,7 @@ static const struct argp_option option_table[] = {
      "Filterbank, which also takes --nchan (256), --frequency (1230 MHz) and --bandwidth (320 "
      "MHz):",
      7},
-    {"time-res", TIME_RES, "256us", 0, "Of a sample (default: 256 us)", 0},
+    {"time-res", 't', "256us", 0, "Of a sample (default: 256 us)", 0},
     {0},
 };
 
@@ -313,7 +312,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case SOURCE: add_source(o, text); break;
     case BURST:
     case PULSAR: add_pulses(o, key == PULSAR, text); break;
-    case TIME_RES: o->sample_s = cli_positive("--time-res", text, RV_SECONDS); break;
+    case 't': o->sample_s = cli_positive("--time-res", text, RV_SECONDS); break;
     case SEED: o->seed = (uint64_t)cli_integer("--seed", text, 0, INT64_MAX); break;
     case START: o->start = cli_when("--start", text); break;
     case DURATION: o->duration_s = cli_positive("--duration", text, RV_SECONDS); break;
@@ -407,9 +406,10 @@ rv_status cli_simulate(const cli_call *call, rv_error *err)
     cli_progress_start(0);
     rv_status st = simulators[args.kind](&args.options, cli_progress, &truth, err);
     if (st == RV_OK) {
-        cli_say("wrote %s: %s from %s, in %zu files and truth.json.", args.options.directory,
+        size_t n_files = json_array_size(json_object_get(truth, "files"));
+        cli_say("wrote %s: %s from %s, in %zu file%s and truth.json.", args.options.directory,
                 cli_quantity(truth, "duration_s", RV_SECONDS).text, cli_string(truth, "start_utc"),
-                json_array_size(json_object_get(truth, "files")));
+                n_files, n_files == 1 ? "" : "s");
         json_array_foreach(json_object_get(truth, "sources"), i, source)
             if (simulators[args.kind] != rv_simulate_filterbank)
                 cli_say("a source of power %g lies at RA %.5f, Dec %.5f.",

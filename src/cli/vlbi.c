@@ -2,7 +2,10 @@
 #include "cli/options.h"
 #include "pipeline/job.h"
 
-enum { VEX = CLI_FIRST_KEY, SETUP, IM, EOP, SCAN, CLOCK, PCAL, ASCENDING };
+#include <limits.h>
+#include <stdio.h>
+
+enum { VEX = CLI_FIRST_KEY, SETUP, IM, EOP, SCAN, CLOCK, CLOCKS, PCAL, ASCENDING };
 
 static const struct argp_option option_table[] = {
     {"vex", VEX, "FILE", 0, "The schedule, in VEX 1.5 or 2", 0},
@@ -10,6 +13,7 @@ static const struct argp_option option_table[] = {
     {"scan", SCAN, "LIST", 0, "Names, or places in the schedule (default: all that have data)", 0},
     {"clock", CLOCK, "CODE=OFFSET[,RATE]", 0,
      "Replace a station's clock_early, as in Ef=-28.4us,0.06ps/s; or @FILE from 'revis fringe'", 0},
+    {"clocks", CLOCKS, "FILE", 0, "The same as --clock @FILE", 0},
     {"eop", EOP, "FILE", 0, "Earth orientation, from an IERS table", 0},
     {"im", IM, "FILE", 0, "DiFX's delay model, in place of the built-in one", 0},
     {"pcal", PCAL, NULL, 0, "Extract the phase-cal tones, into PCAL files and FITS-IDI", 0},
@@ -35,10 +39,23 @@ static void check(const rv_vlbi_options *options)
                         stray);
 }
 
+static void add_clocks(rv_vlbi_options *options, const char *text)
+{
+    rv_error err;
+    if (rv_clocks_add(&options->clocks, text, &err) != RV_OK)
+        cli_usage_error("%s", err.text);
+}
+
+static void add_file_of_clocks(rv_vlbi_options *options, const char *path)
+{
+    char text[PATH_MAX + 1];
+    snprintf(text, sizeof text, "@%s", path + (*path == '@'));
+    add_clocks(options, text);
+}
+
 static error_t parse(int key, char *text, struct argp_state *state)
 {
     rv_vlbi_options *options = state->input;
-    rv_error err;
     switch (key) {
     case VEX: options->vex_path = text; break;
     case SETUP: options->setup_path = text; break;
@@ -47,10 +64,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case SCAN: options->scans = text; break;
     case PCAL: options->extracts_tones = true; break;
     case ASCENDING: options->ascending = text; break;
-    case CLOCK:
-        if (rv_clocks_add(&options->clocks, text, &err) != RV_OK)
-            cli_usage_error("%s", err.text);
-        break;
+    case CLOCK: add_clocks(options, text); break;
+    case CLOCKS: add_file_of_clocks(options, text); break;
     case ARGP_KEY_SUCCESS: check(options); break;
     default: return ARGP_ERR_UNKNOWN;
     }

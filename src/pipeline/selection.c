@@ -116,7 +116,7 @@ static rv_status set_channels(rv_axes *axes, const char *name, const rv_selectio
     if (!obs->coding.is_complex && !nchan)
         return rv_fail(err, RV_USAGE,
                        "%s: its samples are real, so they must be channelised. Say into how many "
-                       "channels, for example --nchan 128.",
+                       "channels, for example --nchan 128; or for VLBI give --vex or --setup.",
                        name);
     axes->spectrum_samples = nchan ? nchan * (obs->coding.is_complex ? 1 : 2) : 1;
     axes->native_chans = nchan ? nchan : obs->n_chans;

@@ -1,6 +1,7 @@
 #include "formats/vdif/walk.h"
 
 #include "base/arith.h"
+#include "base/text.h"
 #include "formats/vdif/facts.h"
 
 #include <stdlib.h>
@@ -162,6 +163,9 @@ rv_status rv_vdif_refuse_frameless(const rv_vdif_volume *volume, rv_error *err)
     const rv_input_file *file = volume->files[0];
     if (file->size == 0 && volume->size == 0)
         return rv_fail(err, RV_INPUT, "%s: the file is empty. Fetch it again, or leave it out.",
+                       file->path);
+    if (rv_ends_with(file->path, ".vex"))
+        return rv_fail(err, RV_INPUT, "%s: a schedule is not a recording. Put --vex before it.",
                        file->path);
     return rv_fail(err, RV_INPUT,
                    "%s: no whole, valid VDIF frames (of at most 1 MiB) were found in it. Check the "
