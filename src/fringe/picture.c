@@ -89,20 +89,22 @@ static void draw_heading(const rv_survey *survey, const rv_fringe *f)
 {
     static const char *const tones[] = {"", ", tones harmless", ", tones notched",
                                         ", tones too dense to notch"};
+    static const double LEAST_CHANCE = 1e-99;
     const rv_fringe_scan *scan = &survey->scans[f->scan];
     char lines[3][320] = {""};
-    rv_append(lines[0], sizeof *lines, "%s - %s   %s   ", survey->antennas[f->antennas[0]].name,
+    rv_append(lines[0], sizeof *lines, "%s-%s, %s, ", survey->antennas[f->antennas[0]].name,
               survey->antennas[f->antennas[1]].name, rv_product_name(survey->products[f->product]));
     if (f->band < 0)
         rv_append(lines[0], sizeof *lines, "%d bands", f->n_bands);
     else
         rv_append(lines[0], sizeof *lines, "band %d", survey->bands[f->band].id);
-    rv_append(lines[0], sizeof *lines, "   %s", f->detected ? "fringe" : "no fringe");
+    rv_append(lines[0], sizeof *lines, ": %s", f->detected ? "fringe found" : "no fringe");
     rv_append(lines[1], sizeof *lines, "scan %d, %s, %s UTC, %.3f MHz%s", scan->number,
               rv_scan_source_name(survey, scan), rv_instant_label(rv_scan_middle(scan)).text,
               f->frequency_hz / 1e6, tones[f->tones]);
-    rv_append(lines[2], sizeof *lines, "SNR %.1f, chance %.2g, delay %.3f ns", f->snr,
-              f->false_probability, f->single_delay_s * 1e9);
+    rv_append(lines[2], sizeof *lines, "SNR %.1f, chance %s%.2g, delay %.3f ns", f->snr,
+              f->false_probability < LEAST_CHANCE ? "< " : "",
+              fmax(f->false_probability, LEAST_CHANCE), f->single_delay_s * 1e9);
     if (f->band < 0)
         rv_append(lines[2], sizeof *lines, " (multiband %.4f ns)", f->delay_s * 1e9);
     rv_append(lines[2], sizeof *lines, ", rate %.4g Hz", f->rate_hz);

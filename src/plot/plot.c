@@ -141,6 +141,15 @@ void rv_plot_text(double x, double y, double size, const char *text)
     giza_text(x, y, plain);
 }
 
+/* In character heights: just clear of the widest number, so as to read as this panel's. */
+static double label_distance(rv_plot_axis y)
+{
+    int decimals = (int)fmin(fmax(ceil(-log10(fabs(y.high - y.low) / 8)), 0), 9);
+    int length = RV_MAX(snprintf(NULL, 0, "%.*f", decimals, y.low),
+                        snprintf(NULL, 0, "%.*f", decimals, y.high));
+    return fmin(1.6 + 0.7 * length, 4.4);
+}
+
 void rv_plot_frame(const rv_plot_panel *panel)
 {
     enter(panel, INK);
@@ -148,7 +157,7 @@ void rv_plot_frame(const rv_plot_panel *panel)
     if (panel->x.label)
         giza_annotate("B", 2.8, 0.5, 0.5, panel->x.label);
     if (panel->y.label)
-        giza_annotate("L", 4.4, 0.5, 0.5, panel->y.label);
+        giza_annotate("L", label_distance(panel->y), 0.5, 0.5, panel->y.label);
 }
 
 void rv_plot_image(const rv_plot_panel *panel, const float *pixels, int n_columns, int n_rows,
