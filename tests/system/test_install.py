@@ -8,6 +8,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from documents import building_commands
 from harness import ENVIRONMENT, ROOT, lacking, run, tool
 
 # No GPU compiler is found, and nothing is optimised, as those take minutes.
@@ -26,7 +27,8 @@ def make_tarball():
         Path("clone", name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, Path("clone", name))
     Path("clone/tests/unit/main.o").touch()
-    run("sh", "-c", "autoreconf --install && ./configure && make dist", cwd="clone", env=QUICKLY)
+    script = f"{building_commands()[0]}\n./configure && make dist"
+    run("sh", "-ec", script, cwd="clone", env=QUICKLY)
     (path,) = Path("clone").glob("revis-*.tar.gz")
     with tarfile.open(path) as tarball:
         packed = {name.partition("/")[2] for name in tarball.getnames()}
@@ -44,10 +46,11 @@ def test_the_tarball_builds_and_installs_without_autotools_root_or_network():
     os.mkdir("hidden")
     for name in HIDDEN.split():
         Path("hidden", name).symlink_to("/bin/false")
-    prefix = Path("prefix").resolve()
+    prefix = Path("home/.local").resolve()
     bare = QUICKLY | {"PATH": f"{Path('hidden').resolve()}:{os.environ['PATH']}"}
     run(*confined, "source/bootstrap", "build", env=bare)
-    run(*confined, "make", "-C", "source/build", "install", f"prefix={prefix}", env=bare)
+    script, home = "\n".join(building_commands()[1:]), {"HOME": str(prefix.parent)}
+    run(*confined, "sh", "-ec", script, cwd="source", env=bare | home)
     shutil.rmtree("source")
     shutil.rmtree("clone")
 

@@ -1,13 +1,11 @@
 """Which scans, stations and bands a VLBI job takes, and what it says of the others."""
 
-import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import vdif
-from harness import ROOT
 from vdif import says
 from visibilities import read_uvh5
 
@@ -265,14 +263,3 @@ def test_refusals(revis, sites, options, status, words):
 
 def test_vlbi_options_need_a_setup(revis, sites):
     assert "Give --vex" in revis("correlate", *JOB[2:], "data", "--pcal", status=2).stderr
-
-
-def test_the_tutorial(fast_revis):
-    page = (ROOT / "man" / "revis-vlbi.7").read_text().replace(" \\e\n", " ")
-    commands = [line.split()[2:] for line in page.splitlines() if line.startswith("$ revis ")]
-    assert len(commands) == 6
-    for command in commands:
-        fast_revis(*command)
-    fringes = json.loads(fast_revis("fringe", "sim.idifits", "--json").stdout)["fringes"]
-    assert all(fringe["detected"] for fringe in fringes)
-    assert max(abs(fringe["delay_s"]) for fringe in fringes if fringe["pol"] == "RR") < 3e-9
