@@ -3,12 +3,15 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/robust.h"
+#include "formats/pulsar/archive.h"
 #include "sky/dispersion.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 enum { NEAR_STEPS = 8, NEAR_STEP_BINS = 2, WIDE_STEPS = 16 /* in a turn */ };
+enum { SHARING_BINS = 8 * RV_MAX_BINS, MOST_LAGS = 16 }; /* for measuring what bins share */
+enum { POOLED_BINS = 64 };
 static const double FINEST_BINS = 0.25;
 
 static int stride_of(int n_bins)
@@ -20,7 +23,8 @@ double rv_optimiser_bytes(const rv_fold_plan *plan, const rv_fold_shape *s)
 {
     double n_rows = (double)s->n_subints * plan->n_subbands;
     return sizeof(float) * (2 * n_rows * s->n_bins +
-                            (n_rows + (RV_GRID_DMS + 1.0) * s->n_subints) * stride_of(s->n_bins));
+                            (n_rows + (RV_GRID_DMS + 1.0) * s->n_subints) * stride_of(s->n_bins)) +
+           (plan->archive.values ? SHARING_BINS * (double)(sizeof(float) + sizeof(double)) : 0);
 }
 
 static void repeat(float *row, int n, int count)
@@ -29,19 +33,44 @@ static void repeat(float *row, int n, int count)
         memcpy(row + done, row, (size_t)RV_MIN(n, count - done) * sizeof *row);
 }
 
-/* A bin counts by its samples. Without those, a profile gets unit variance. */
-static void total_profile(float *row, const float *values, const float *counts, float mean_count,
-                          int n)
+static double profile_variance(const float *values, int n)
 {
-    float sum = 0, weight = 0, squares = 0, total = 0;
+    double sum = 0, squares = 0;
+    for (int i = 0; i < n; i++) {
+        double value = (double)values[i] - *values;
+        sum += value;
+        squares += value * value;
+    }
+    return (squares - sum * sum / n) / n;
+}
+
+/* What gives a profile unit variance. A few bins measure that badly, so short profiles pool theirs
+ * with the nearest sub-integrations. */
+static float unit_scale(const rv_profiles *p, int subint, int subband)
+{
+    const int count = RV_MIN((int)rv_ceil_div(POOLED_BINS, p->n_bins), p->n_subints),
+              first = RV_MIN(RV_MAX(subint - count / 2, 0), p->n_subints - count);
+    double sum = 0;
+    int n_used = 0;
+    for (int i = first; i < first + count; i++) {
+        ptrdiff_t r = (ptrdiff_t)i * p->n_subbands + subband;
+        double variance =
+            p->weights[r] > 0 ? profile_variance(p->values + r * p->n_bins, p->n_bins) : 0;
+        sum += variance;
+        n_used += variance > 0;
+    }
+    return sum > 1e-30 ? (float)sqrt(n_used / sum) : 0;
+}
+
+/* A bin counts by its samples, if they are known. */
+static void total_profile(float *row, const float *values, const float *counts, float scale, int n)
+{
+    float sum = 0, weight = 0, total = 0;
     for (int i = 0; i < n; i++) {
         sum += counts ? counts[i] * values[i] : values[i] - *values;
         weight += counts ? counts[i] : 1;
     }
     const float mean = (weight > 0 ? sum / weight : 0) + (counts ? 0 : *values);
-    for (int i = 0; !counts && i < n; i++)
-        squares += (values[i] - mean) * (values[i] - mean) / (float)n;
-    const float scale = counts ? 1 / mean_count : squares > 1e-30f ? 1 / sqrtf(squares) : 0;
     for (int i = 0; i < n; i++) {
         row[i] = total;
         total += (values[i] - mean) * (counts ? counts[i] : 1) * scale;
@@ -49,15 +78,25 @@ static void total_profile(float *row, const float *values, const float *counts, 
     repeat(row, n, 2 * n);
 }
 
-/* Split samples are shared by neighbouring bins, so a wide boxcar has more than its bins' variance.
- */
-static void choose_widths(rv_optimiser *o, double sample_bins)
+/* Of the sum of `width` bins, in a profile of `n` that has lost its mean. */
+static double boxcar_variance(const double *covariances, int n_lags, int width, int n)
+{
+    double variance = 0;
+    for (int lag = 0; lag < n_lags; lag++)
+        variance +=
+            (lag ? 2 : 1) * covariances[lag] * (RV_MAX(width - lag, 0) - (double)width * width / n);
+    return variance;
+}
+
+/* Where neighbouring bins share noise, a wide boxcar has more than its bins' variance.
+ * `covariances` are of bins 0, 1, ... apart, in any unit. */
+static void choose_widths(rv_optimiser *o, const double *covariances, int n_lags)
 {
     const int n = o->profiles->n_bins;
+    const double unit = boxcar_variance(covariances, n_lags, 1, n) * n / RV_MAX(n - 1, 1);
+    o->n_widths = 0;
     for (int width = 1; 2 * width <= n; width += RV_MAX(width * 3 / 10, 1)) {
-        double variance =
-            (width - sample_bins / 3) / (1 - sample_bins / 3) * (1 - (double)width / n);
-        o->scales[o->n_widths] = (float)(1 / sqrt(variance));
+        o->scales[o->n_widths] = (float)sqrt(unit / boxcar_variance(covariances, n_lags, width, n));
         o->widths[o->n_widths++] = width;
     }
 }
@@ -93,6 +132,7 @@ rv_status rv_optimiser_init(rv_optimiser *o, const rv_fold_plan *plan, const rv_
                        .sum = rv_buffer_zeroed(stride * sizeof(float)),
                        .delays_s = calloc((size_t)p->n_subbands, sizeof *o->delays_s),
                        .starts = calloc(n_subints + (size_t)p->n_subbands, sizeof *o->starts),
+                       .measures_sharing = !counts,
                        .sigma = 1};
     if (!o->totals || !o->planes || !o->sum || !o->delays_s || !o->starts)
         return rv_out_of_memory(err);
@@ -102,9 +142,11 @@ rv_status rv_optimiser_init(rv_optimiser *o, const rv_fold_plan *plan, const rv_
     for (size_t r = 0; r < n_rows; r++)
         if (p->weights[r] > 0)
             total_profile(o->totals + r * stride, p->values + r * n,
-                          counts ? counts + r / (size_t)p->n_subbands * n : NULL, (float)count,
+                          counts ? counts + r / (size_t)p->n_subbands * n : NULL,
+                          counts ? 1 / (float)count
+                                 : unit_scale(p, (int)r / p->n_subbands, (int)r % p->n_subbands),
                           p->n_bins);
-    choose_widths(o, sample_bins);
+    choose_widths(o, (double[]){1 - sample_bins / 3, sample_bins / 6}, 2);
     choose_units(o);
     return RV_OK;
 }
@@ -294,6 +336,19 @@ static double trimmed_variance(double *values, int count)
     return sigma * sigma;
 }
 
+static bool is_flat(const float *totals, int n)
+{
+    return memcmp(totals, totals + 1, (size_t)n * sizeof *totals) == 0;
+}
+
+/* Where in `totals` a profile starts, at the best values. */
+static int aligned_start(const rv_optimiser *o, int subint, int subband)
+{
+    const rv_profiles *p = o->profiles;
+    double turns = rv_sweep_turns(o, o->best, subint, subband) - rv_drift_turns(o, o->best, subint);
+    return (subint * p->n_subbands + subband) * o->stride + rv_start_bin(turns, p->n_bins);
+}
+
 /* The variance of a bin in the sum of the rows at `starts`, one for each sub-integration. It is
  * that of about `most` of their bins, less their mean profile, so that the pulsar itself does not
  * count. */
@@ -302,7 +357,7 @@ static double variance_of(const rv_optimiser *o, const float *rows, int most, do
     const int n = o->profiles->n_bins;
     int n_rows = 0, count = 0;
     for (int i = 0; i < o->profiles->n_subints; i++)
-        if (memcmp(rows + o->starts[i], rows + o->starts[i] + 1, (size_t)n * sizeof *rows) != 0)
+        if (!is_flat(rows + o->starts[i], n))
             o->starts[n_rows++] = o->starts[i];
     o->plan->crew.kernels->pulsar->stack(rows, o->starts, n_rows, n + 1, o->sum);
     for (int i = 0; i < n_rows; i += RV_MAX(n_rows * n / most, 1)) {
@@ -325,10 +380,7 @@ static rv_status find_noise(rv_optimiser *o, rv_error *err)
         return rv_out_of_memory(err);
     for (int b = 0; b < p->n_subbands; b++) {
         for (int i = 0; i < p->n_subints; i++)
-            o->starts[i] =
-                (i * p->n_subbands + b) * o->stride +
-                rv_start_bin(rv_sweep_turns(o, o->best, i, b) - rv_drift_turns(o, o->best, i),
-                             p->n_bins);
+            o->starts[i] = aligned_start(o, i, b);
         variance += variance_of(o, o->totals, RV_MAX(MEASURED_BINS / p->n_subbands, 512), values);
     }
     o->sigma = variance > 0 ? sqrt(variance) : INFINITY;
@@ -339,9 +391,11 @@ static rv_status find_noise(rv_optimiser *o, rv_error *err)
     return RV_OK;
 }
 
-/* A pulse's place is known to about its width over its S/N. */
-static void find_pulse(rv_optimiser *o)
+/* Sets `width` and `first_bin` to those of the best boxcar at the best values, and gives its score.
+ */
+static float find_boxcar(rv_optimiser *o)
 {
+    rv_optimiser_snr(o, o->best);
     float best = -INFINITY;
     for (int k = 0; k < o->n_widths; k++) {
         for (int i = 0; i < o->profiles->n_bins; i++) {
@@ -351,6 +405,77 @@ static void find_pulse(rv_optimiser *o)
             best = fmaxf(best, found);
         }
     }
+    return best;
+}
+
+/* Fills `noise` with rows of `*length` bins that hold no pulsar, and gives their number. They are
+ * the differences of neighbouring profiles, from all over the data, or what lies away from the
+ * pulse of a lone one. */
+static int take_noise(rv_optimiser *o, float *noise, int *length)
+{
+    const rv_profiles *p = o->profiles;
+    const int n = p->n_bins, most = SHARING_BINS / n;
+    int n_live = 0, n_seen = 0, n_rows = 0;
+    for (int r = 0; r < p->n_subints * p->n_subbands; r++)
+        n_live += !is_flat(o->totals + (ptrdiff_t)r * o->stride, n);
+    *length = n;
+    if (n_live == 1) {
+        find_boxcar(o);
+        *length = RV_MAX(n - 3 * o->width, n / 4);
+        for (int k = 0, bin = o->first_bin + (n + o->width - *length) / 2; k < *length; k++, bin++)
+            noise[k] = o->sum[bin % n + 1] - o->sum[bin % n];
+        return 1;
+    }
+    const int step = 2 * (n_live / 2 / most + 1);
+    const float *last = o->totals;
+    for (int r = 0; r < p->n_subints * p->n_subbands; r++) {
+        const float *row = o->totals + aligned_start(o, r % p->n_subints, r / p->n_subints);
+        if (is_flat(row, n))
+            continue;
+        if (n_seen++ % step == 1) {
+            for (int k = 0; k < n; k++)
+                noise[n_rows * n + k] = row[k + 1] - row[k] - (last[k + 1] - last[k]);
+            n_rows++;
+        }
+        last = row;
+    }
+    return n_rows;
+}
+
+/* A file does not say how its samples were put in bins. The variance of the difference of two bins
+ * grows with their distance until they share no noise, and what it lacks until then is twice their
+ * covariance. Slow changes of level hardly enter. */
+static rv_status measure_sharing(rv_optimiser *o, rv_error *err)
+{
+    if (!o->measures_sharing)
+        return RV_OK;
+    float *noise = calloc(SHARING_BINS, sizeof *noise);
+    double *values = calloc(SHARING_BINS, sizeof *values), apart[MOST_LAGS + 1] = {0};
+    int length = 0, n_rows = noise && values ? take_noise(o, noise, &length) : 0, n_lags = 0;
+    for (int lag = 1; n_rows > 0 && lag <= RV_MIN(length / 2, MOST_LAGS); n_lags = lag++) {
+        int count = 0;
+        for (const float *row = noise; row < noise + (ptrdiff_t)n_rows * length; row += length)
+            for (int k = 0; k < length; k++)
+                values[count++] = row[(k + lag) % length] - row[k];
+        apart[lag] = trimmed_variance(values, count);
+        /* The ratio's standard error is about 2 / sqrt(count). */
+        if (apart[lag] <= apart[lag - 1] * (1.01 + 5 / sqrt(count)))
+            break;
+    }
+    double covariances[MOST_LAGS] = {1};
+    for (int lag = 1; lag < n_lags; lag++)
+        covariances[lag] = 1 - apart[lag] / apart[n_lags];
+    choose_widths(o, covariances, RV_MAX(n_lags, 1));
+    rv_status st = noise && values ? RV_OK : rv_out_of_memory(err);
+    free(noise);
+    free(values);
+    return st;
+}
+
+/* A pulse's place is known to about its width over its S/N. */
+static void find_pulse(rv_optimiser *o)
+{
+    float best = find_boxcar(o);
     o->snr = best / o->sigma;
     o->scatter_snr = best / o->scatter;
     o->pulsar = rv_offset_pulsar(o, o->best);
@@ -361,11 +486,12 @@ static void find_pulse(rv_optimiser *o)
 
 rv_status rv_optimise(rv_optimiser *o, rv_error *err)
 {
-    double start = rv_optimiser_snr(o, o->best);
+    const rv_offsets start = o->best;
+    RV_TRY(measure_sharing(o, err));
     RV_TRY(search(o, err));
+    RV_TRY(measure_sharing(o, err)); /* a bright pulsar cancels only now */
     RV_TRY(find_noise(o, err));
-    rv_optimiser_snr(o, o->best);
+    o->start_snr = rv_optimiser_snr(o, start);
     find_pulse(o);
-    o->start_snr = start / o->sigma;
     return RV_OK;
 }

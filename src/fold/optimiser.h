@@ -27,6 +27,7 @@ typedef struct {
     int *starts;      /* scratch */
     int widths[RV_MAX_WIDTHS], n_widths;
     float scales[RV_MAX_WIDTHS];
+    bool measures_sharing; /* of noise between neighbouring bins, which sets `scales` */
 
     rv_offsets best;
     rv_pulsar pulsar, errors;
@@ -40,8 +41,8 @@ typedef struct {
 double rv_optimiser_bytes(const rv_fold_plan *plan, const rv_fold_shape *shape);
 
 /* `counts` are the samples in each [sub-integration][bin], or NULL for profiles from elsewhere,
- * which are weighted by their own noise. A sample is `sample_bins` long if it was split, and else
- * that is 0. Free it even on failure. */
+ * which are weighted by their own noise, and whose bins are tested for sharing it. A sample is
+ * `sample_bins` long if it was split, and else that is 0. Free it even on failure. */
 rv_status rv_optimiser_init(rv_optimiser *o, const rv_fold_plan *plan, const rv_profiles *profiles,
                             const float *counts, double sample_bins, rv_error *err);
 

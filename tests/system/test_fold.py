@@ -69,7 +69,7 @@ def test_offset_starting_values(revis, pulsar, ideal_snr, options):
 def test_the_grids_reach_the_exhaustive_search(fast_revis, pulsar):
     job = [pulsar, f"--period={PERIOD_S - 1e-4}s", f"--dm={DM - 6}", "--bins=64", "--subints=16"]
     [usual], [full] = fold(fast_revis, *job), fold(fast_revis, *job, "--exhaustive")
-    assert usual["snr"] > 0.99 * full["snr"] > 50
+    assert usual["snr"] > 0.99 * full["snr"] > 49
 
 
 @pytest.mark.parametrize("is_whole", [True, False])
@@ -97,6 +97,40 @@ def test_noise_has_the_stated_snr(fast_revis):
     for options in ([], ["--whole-bins"]):
         job = [Spectra(1 << 16, 16).write(), "--candidates=list", "--fix=all", *options]
         assert 2.5 < np.mean([c["snr"] for c in fold(fast_revis, *job)]) < 3.1
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["--whole-bins"], ["--prebin=1", "--bins=100"], ["--subints=1"], ["--bins=8"]]
+)
+def test_a_folded_file_has_the_snr_of_its_spectra(revis, pulsar, options):
+    job = [pulsar, f"--period={PERIOD_S}s", f"--dm={DM}", f"--accel={ACCEL}", "--fix=all"]
+    [first] = fold(revis, *job, *options, "-o", "out.fits")
+    [again] = fold(revis, "out.fits", "--fix=all")
+    assert again["snr"] == pytest.approx(first["snr"], rel=0.03)
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 128), (1, 16, 512), (1, 1, 2048)])
+@pytest.mark.parametrize("taps", [[1], [1, 1], [1, 2, 1], [1, 1, 1, 1]])
+def test_folded_files_whose_bins_share_noise(revis, shape, taps):
+    """Profiles from NumPy: a box in noise that was smoothed by `taps`, and that noise alone."""
+    n_subints, n_chans, n = shape
+    job = ["--period=2.1s", "--dm=0", "--fix=all", f"--subints={n_subints}", f"--bins={n}"]
+    fold(revis, Spectra(34000, 16, 1e-3).write(), *job, f"--subbands={n_chans}", "-o", "a.fits")
+    white = np.random.default_rng(1).standard_normal(shape)
+    noise = sum(tap * np.roll(white, lag, -1) for lag, tap in enumerate(taps))
+    box = np.arange(n) < 7
+    sigma = np.sqrt((np.convolve(box - box.mean(), taps) ** 2).sum() * n_subints * n_chans)
+
+    def snr_of(values):
+        with fits.open("a.fits", mode="update") as file:
+            rows = file["SUBINT"].data
+            rows["DATA"][:] = np.rint(200 * values).reshape(rows["DATA"].shape)
+            rows["DAT_SCL"][:] = 1
+        return fold(revis, "a.fits", "--fix=all")[0]["snr"]
+
+    values = noise + box * 30 * sigma / (n_subints * n_chans * 7 * (1 - 7 / n))
+    assert snr_of(values) == pytest.approx((values @ (box - box.mean())).sum() / sigma, rel=0.1)
+    assert 1.5 < snr_of(noise) < 4.5
 
 
 def test_psrchive_opens_the_folds(revis, pulsar):
