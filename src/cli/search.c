@@ -192,9 +192,7 @@ static void say_what_was_found(const rv_search_plan *plan, const json_t *results
             json_array_size(json_object_get(results, "periodic")));
     double width_s = cli_number(best, "width_s");
     if (best && f->n_chans > 1 && cli_number(best, "by_chance") < 0.01 &&
-        rv_instant_of_day_time(
-            (rv_day_time){f->start.mjd, f->start.second + cli_number(best, "time_s") - width_s / 2},
-            &start))
+        rv_search_instant(plan, cli_number(best, "time_s") - width_s / 2, &start))
         cli_say("to locate the best pulse, give 'revis correlate' its voltages and: --dm %.6g "
                 "--dm-reference %.9gMHz "
                 "--start %s --duration %.6gms -t %.6gms",

@@ -9,6 +9,8 @@
 
 enum { MOST_DOTS = 4000, MOST_RINGS = 20 };
 
+static const char DM_LABEL[] = "DM (pc/cm3)";
+
 typedef enum { TIME, DM, STRENGTH, PERIOD } quantity;
 
 static double value_of(const rv_search_plan *plan, const rv_hit *hit, quantity which)
@@ -52,44 +54,60 @@ static void draw(const rv_search_plan *plan, const rv_hits *hits, const rv_finds
     rv_plot_frame(&panel);
 }
 
-static void write_titles(const rv_search_plan *plan, const rv_search_results *r)
+static void draw_pulses(const rv_search_plan *plan, const rv_search_results *r, double bottom,
+                        double top)
 {
-    char pulses[200] = "", tones[200] = "";
-    rv_plot_text(0.08, 0.965, 1.2, rv_base_name(plan->spectra.name));
-    rv_append(pulses, sizeof pulses,
-              plan->finds_pulses ? "Single pulses: %d" : "Single pulses: not searched",
-              r->pulses.count);
-    rv_append(tones, sizeof tones, plan->finds_periodic ? "Periods: %d" : "Periods: not searched",
-              r->tones.count);
+    char title[200] = "";
+    rv_append(title, sizeof title, "Single pulses: %d", r->pulses.count);
     if (r->pulses.count > 0) {
         const rv_hit *best = &r->pulses.finds->best;
-        rv_append(pulses, sizeof pulses, ". The best has S/N %.1f, at %.4f s and DM %.2f.",
+        rv_append(title, sizeof title, ". The best has S/N %.1f, at %.4f s and DM %.2f.",
                   best->strength, value_of(plan, best, TIME), value_of(plan, best, DM));
     }
-    if (r->tones.count > 0) {
-        const rv_hit *best = &r->tones.finds->best;
-        rv_append(tones, sizeof tones, ". The best has %.1f sigma, at %.6f ms and DM %.2f.",
-                  best->strength, 1e3 / best->tone.hz, value_of(plan, best, DM));
-    }
-    rv_plot_text(0.08, 0.92, 1, pulses);
-    rv_plot_text(0.08, 0.445, 1, tones);
+    rv_plot_text(0.08, top + 0.02, 1, title);
+    draw(plan, &r->pulse_hits, &r->pulses,
+         (rv_plot_panel){0.08, 0.64, bottom, top, .x.label = "Time (s)", .y.label = DM_LABEL}, TIME,
+         DM);
+    draw(plan, &r->pulse_hits, &r->pulses,
+         (rv_plot_panel){0.73, 0.97, bottom, top, .x.label = DM_LABEL, .y.label = "S/N"}, DM,
+         STRENGTH);
 }
 
+static void draw_periods(const rv_search_plan *plan, const rv_search_results *r, double bottom,
+                         double top)
+{
+    char title[200] = "";
+    rv_append(title, sizeof title, "Periods: %d", r->tones.count);
+    if (r->tones.count > 0) {
+        const rv_hit *best = &r->tones.finds->best;
+        rv_append(title, sizeof title, ". The best has %.1f sigma, at %.6f ms and DM %.2f.",
+                  best->strength, 1e3 / best->tone.hz, value_of(plan, best, DM));
+    }
+    rv_plot_text(0.08, top + 0.02, 1, title);
+    draw(plan, &r->tone_hits, &r->tones,
+         (rv_plot_panel){0.08, 0.64, bottom, top, .x.label = "log10 period (s)",
+                         .y.label = DM_LABEL},
+         PERIOD, DM);
+    draw(plan, &r->tone_hits, &r->tones,
+         (rv_plot_panel){0.73, 0.97, bottom, top, .x.label = DM_LABEL, .y.label = "Sigma"}, DM,
+         STRENGTH);
+}
+
+/* A search that was made alone has the whole page. */
 rv_status rv_search_picture(const rv_search_plan *plan, const rv_search_results *r,
                             rv_outfile *file, rv_error *err)
 {
-    static const char dm[] = "DM (pc/cm3)", period[] = "log10 period (s)";
+    const double bottom = 0.085, top = 0.9;
+    char title[400] = "";
     rv_plot plot;
     RV_TRY(rv_plot_open(&plot, file, err));
-    write_titles(plan, r);
-    draw(plan, &r->pulse_hits, &r->pulses,
-         (rv_plot_panel){0.08, 0.64, 0.56, 0.9, .x.label = "Time (s)", .y.label = dm}, TIME, DM);
-    draw(plan, &r->pulse_hits, &r->pulses,
-         (rv_plot_panel){0.73, 0.97, 0.56, 0.9, .x.label = dm, .y.label = "S/N"}, DM, STRENGTH);
-    draw(plan, &r->tone_hits, &r->tones,
-         (rv_plot_panel){0.08, 0.64, 0.085, 0.425, .x.label = period, .y.label = dm}, PERIOD, DM);
-    draw(plan, &r->tone_hits, &r->tones,
-         (rv_plot_panel){0.73, 0.97, 0.085, 0.425, .x.label = dm, .y.label = "Sigma"}, DM,
-         STRENGTH);
+    rv_append(title, sizeof title, "%s%s%s", rv_base_name(plan->spectra.name),
+              plan->finds_pulses ? "" : " (single pulses not searched)",
+              plan->finds_periodic ? "" : " (periods not searched)");
+    rv_plot_text(0.08, 0.965, 1.2, title);
+    if (plan->finds_pulses)
+        draw_pulses(plan, r, plan->finds_periodic ? 0.56 : bottom, top);
+    if (plan->finds_periodic)
+        draw_periods(plan, r, bottom, plan->finds_pulses ? 0.425 : top);
     return rv_plot_close(&plot, err);
 }

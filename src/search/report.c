@@ -28,6 +28,16 @@ static json_t *stages_json(const rv_search_plan *plan)
     return stages;
 }
 
+/* A filterbank's start is an MJD in a double, whose steps are 0.6 us. */
+bool rv_search_instant(const rv_search_plan *plan, double time_s, rv_instant *t)
+{
+    const rv_spectra_facts *f = &plan->spectra.facts;
+    double second = f->start.second + fmax(time_s, 0);
+    if (f->sample_s >= 1e-6)
+        second = round(second * 1e6) / 1e6;
+    return !isnan(second) && rv_instant_of_day_time((rv_day_time){f->start.mjd, second}, t);
+}
+
 /* `n_tries` times the tail of its S/N is what noise would give. */
 static json_t *pulse_json(const rv_search_plan *plan, const rv_find *find, double n_tries)
 {
@@ -35,9 +45,7 @@ static json_t *pulse_json(const rv_search_plan *plan, const rv_find *find, doubl
     const rv_hit *hit = &find->best;
     double time_s = rv_pulse_time_s(plan, hit);
     rv_instant t;
-    bool is_dated =
-        !isnan(f->start.second) &&
-        rv_instant_of_day_time((rv_day_time){f->start.mjd, f->start.second + fmax(time_s, 0)}, &t);
+    bool is_dated = rv_search_instant(plan, time_s, &t);
     return json_pack("{sf sf sf sf sf so si sf sf}", "dm", plan->trials[hit->trial].dm, "time_s",
                      time_s, "width_s", (double)hit->pulse.width * f->sample_s, "snr",
                      round(1e3 * hit->strength) / 1e3, "by_chance",

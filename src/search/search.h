@@ -23,6 +23,9 @@ void rv_search_results_free(rv_search_results *results);
 json_t *rv_search_json(const rv_search_plan *plan, const rv_search_results *results,
                        const rv_inputs *inputs);
 
+/* A time in the data, to a microsecond unless samples are shorter. False if they have no date. */
+bool rv_search_instant(const rv_search_plan *plan, double time_s, rv_instant *t);
+
 /* These leave `file` ready to be committed. */
 rv_status rv_write_heimdall(const rv_search_plan *plan, const rv_search_results *results,
                             rv_outfile *file, rv_error *err);

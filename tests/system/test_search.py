@@ -198,6 +198,20 @@ def test_other_programs_formats_and_the_plot(revis):
     assert "--overwrite" in revis("search", *job, status=2).stderr
 
 
+@pytest.mark.parametrize("options", [[], ["--no-periodic"], ["--no-pulses"]])
+def test_a_search_made_alone_fills_the_plot(revis, options):
+    search(revis, Spectra(4096, 16).write(), "--dm=0:50", "--plot=a.png", *options)
+    is_ink = np.asarray(Image.open("a.png").convert("L")) < 200
+    assert (is_ink.mean(axis=0).max() > 0.78) == bool(options)  # the side of a frame
+
+
+def test_times_do_not_show_the_rounding_of_an_mjd(revis):
+    path = Spectra(4096, 16).add_pulse(1, 50, 4e-3, 30).write(tstart=60000 + 1234 / 86400)
+    done = revis("search", path, "--dm=50", "--no-periodic", "--json")
+    assert "--start 2023-02-25T00:20:34.998 " in done.stderr
+    assert '"time_utc": "2023-02-25T00:20:35"' in done.stdout
+
+
 @pytest.mark.parametrize(
     ("keys", "options", "status", "words"),
     [
