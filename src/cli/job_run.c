@@ -16,9 +16,17 @@ static rv_label count_label(const json_t *plan, const char *key)
     return label;
 }
 
+/* An incoherent beam comes after any tied ones. */
 static const char *phasing_of(const json_t *plan)
 {
-    return json_is_object(json_object_get(plan, "phase_centre")) ? "phased" : "unphased";
+    const json_t *beams = json_object_get(plan, "beams");
+    size_t n_beams = json_array_size(beams);
+    bool is_phased = json_is_object(json_object_get(plan, "phase_centre"));
+    if (n_beams == 0 || strcmp(cli_string(json_array_get(beams, n_beams - 1), "kind"), "tied") == 0)
+        return is_phased ? "phased" : "unphased";
+    return n_beams == 1 ? "incoherent"
+           : is_phased  ? "phased and incoherent"
+                        : "unphased and incoherent";
 }
 
 /* Only a VLBI plan has these. */

@@ -119,6 +119,19 @@ def test_other_inputs_give_phased_sums(revis, fast_revis, kind):
     assert_close(got, want * scale, 5e-3)
 
 
+def test_an_incoherent_beam_is_not_called_phased(revis, fast_revis):
+    fast_revis("simulate", "spead", "-o", "sky", "--duration=10ms")
+    job = ["beam", *FENGINES[:-1], "-o", "b.fil", "--overwrite"]
+    tied = "--pointing=298.4,-26.5"
+    for options, words in [
+        (["--incoherent"], "incoherent"),
+        ([tied], "phased"),
+        ([tied, "--incoherent"], "phased and incoherent"),
+    ]:
+        assert f"antennas, {words}.\n" in revis(*job, *options).stderr
+        assert f"mean powers, {words}\n" in revis(*job, *options, "--dry-run").stdout
+
+
 def test_snr_grows_with_the_antennas(fast_revis):
     """In step with them when tied, and as their square root when not."""
     source = "--source=351,-25,0.001"
