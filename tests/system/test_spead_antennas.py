@@ -58,9 +58,33 @@ def test_each_line_has_its_own_reference(fast_revis):
 
 def test_the_real_array(revis, data):
     text = (data / "meerkat" / "antennas.txt").read_bytes()
+    assert "antennas.txt, line" not in revis("inspect", *arguments(text, 64)).stderr
     positions = np.array(revis.inspect(*arguments(text, 64))["positions_enu_m"])
     lengths = np.linalg.norm(positions[:, None] - positions, axis=-1)[np.triu_indices(64, 1)]
     np.testing.assert_allclose([lengths.min(), lengths.max()], [29.3, 7697.6], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("index", "right", "typed", "words"),
+    [
+        (0, "-30:", "30:", "line 2: m000 lies 6478 km from m00"),
+        (2, "-30:", "-31:", "line 4: m002 lies 111 km from m00"),
+        (1, " 21:", " 12:", "line 3: m001 lies 861 km from m00"),
+        (1, "-171.762", "-171762", "line 3: m001 lies 172 km from m00"),
+        (0, ":42:", ":43:", "line 2: the offset of m000 is from another place"),
+        (2, "1086.6", "108.66", "line 4: the offset of m002 is from another place"),
+    ],
+)
+def test_a_mistyped_position_is_warned_of(revis, index, right, typed, words):
+    lines = [line.replace(right, typed) if i == index else line for i, line in enumerate(LINES)]
+    said = revis("inspect", *arguments("\n".join(["# array", *lines]))).stderr
+    assert words in said and said.count("antennas.txt, line") == 1
+
+
+def test_sound_positions_are_not_warned_of(revis):
+    wide = "\n".join(f"a{i}, {-30 - i}, 21, 1000" for i in range(3))
+    for text in [PLAIN, PLAIN + "\nown, -30.7, 21.4, 1035.0, 13.5", wide]:
+        assert "antennas.txt, line" not in revis("inspect", *arguments(text)).stderr
 
 
 FAULTS = {

@@ -100,11 +100,12 @@ static rv_status find_streams(rv_heap_layout *l, const rv_source *source, const 
 }
 
 static rv_status set_antennas(rv_heap_layout *l, rv_obs *obs, const rv_survey *survey,
-                              const char *path, rv_error *err)
+                              const char *path, rv_notes *notes, rv_error *err)
 {
     rv_antenna *listed = NULL;
     int n_listed = 0;
-    rv_status st = path ? rv_read_katpoint(path, &obs->site, &listed, &n_listed, err) : RV_OK;
+    rv_status st =
+        path ? rv_read_katpoint(path, &obs->site, &listed, &n_listed, notes, err) : RV_OK;
     for (int id = 0, a = 0; st == RV_OK && id < RV_MAX_FENGINES; id++) {
         l->column_of[id] = RV_UNKNOWN_FENGINE;
         if (!survey->fengine_bytes[id])
@@ -207,7 +208,9 @@ rv_status rv_heap_layout_check(const rv_source_options *options, rv_error *err)
     rv_site site;
     rv_antenna *antennas = NULL;
     int n_antennas;
-    rv_status st = rv_read_katpoint(options->antennas_path, &site, &antennas, &n_antennas, err);
+    rv_notes unshown = {0}; /* it is read again for the layout */
+    rv_status st =
+        rv_read_katpoint(options->antennas_path, &site, &antennas, &n_antennas, &unshown, err);
     free(antennas);
     return st;
 }
@@ -236,7 +239,7 @@ rv_status rv_heap_layout_make(rv_heap_layout *l, rv_source *source, rv_survey *s
     obs->inputs_adjacent = true;
     obs->coding = (rv_coding){.bits = 8, .is_complex = true};
     rv_coding_set_twos_complement(&obs->coding);
-    RV_TRY(set_antennas(l, obs, survey, options->antennas_path, err));
+    RV_TRY(set_antennas(l, obs, survey, options->antennas_path, notes, err));
     rv_heap_layout_select(l, obs, all);
     set_times(l, obs, survey, timestamp, receiver, options->sync_time);
     set_bands(l, obs, receiver, options);

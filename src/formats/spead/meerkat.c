@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/inputs.h"
 #include "base/memory.h"
+#include "base/robust.h"
 #include "base/text.h"
 #include "formats/lines.h"
 #include "sky/geometry.h"
@@ -19,6 +20,17 @@ enum { MAX_LINE_BYTES = 4096, MAX_ANTENNAS = RV_MAX_INPUTS / 2 };
 enum { NAME, LATITUDE, LONGITUDE, ALTITUDE, DIAMETER, DELAY_MODEL, POINTING_MODEL, N_FIELDS };
 
 static const double MAX_ALTITUDE_M = 1e4, MAX_LENGTH_M = 2e7;
+
+/* An antenna is astray if it is further from the middle one than both of these: a length beyond
+ * MeerKAT's longest baseline, and a multiple of the median antenna's distance. */
+static const double ASTRAY_M = 2e4, ASTRAY_MEDIANS = 10;
+
+/* What a line said, before its antenna was moved to the first line's reference. */
+typedef struct {
+    long line;
+    rv_site reference;
+    bool has_offset;
+} origin;
 
 static const char EXAMPLE[] = "m000, -30:42:39.8, 21:26:38.0, 1086.6, 13.5, -8.264 -207.29 8.597";
 
@@ -135,18 +147,31 @@ static rv_status parse_description(char *line, rv_site *site, rv_antenna *antenn
     return RV_OK;
 }
 
+static bool same_site(const rv_site *a, const rv_site *b)
+{
+    return a->latitude_rad == b->latitude_rad && a->longitude_rad == b->longitude_rad &&
+           a->height_m == b->height_m;
+}
+
+static double distance_m(const rv_antenna *a, const rv_antenna *b)
+{
+    double squares = 0;
+    for (int i = 0; i < 3; i++)
+        squares += (a->enu_m[i] - b->enu_m[i]) * (a->enu_m[i] - b->enu_m[i]);
+    return sqrt(squares);
+}
+
 static rv_status add_antenna(char *line, rv_site *site, rv_antenna *antennas, int index,
-                             rv_error *err)
+                             origin *own, rv_error *err)
 {
     rv_antenna *antenna = &antennas[index];
-    rv_site own;
     *antenna = (rv_antenna){.number = index};
-    RV_TRY(parse_description(line, &own, antenna, err));
+    RV_TRY(parse_description(line, &own->reference, antenna, err));
+    own->has_offset = distance_m(antenna, &(rv_antenna){0}) > 0;
     if (index == 0)
-        *site = own;
-    if (own.latitude_rad != site->latitude_rad || own.longitude_rad != site->longitude_rad ||
-        own.height_m != site->height_m)
-        rv_enu_move(&own, site, antenna->enu_m);
+        *site = own->reference;
+    if (!same_site(&own->reference, site))
+        rv_enu_move(&own->reference, site, antenna->enu_m);
     for (const rv_antenna *other = antennas; other < antenna; other++) {
         const double *a = antenna->enu_m, *b = other->enu_m;
         if (strcasecmp(other->name, antenna->name) == 0)
@@ -158,7 +183,7 @@ static rv_status add_antenna(char *line, rv_site *site, rv_antenna *antennas, in
 }
 
 static rv_status read_lines(FILE *file, const char *path, rv_site *site, rv_antenna **antennas,
-                            int *n_antennas, rv_error *err)
+                            int *n_antennas, origin *origins, rv_error *err)
 {
     char line[MAX_LINE_BYTES] = "";
     int length;
@@ -177,7 +202,8 @@ static rv_status read_lines(FILE *file, const char *path, rv_site *site, rv_ante
         if (!rv_grow(antennas, (size_t)*n_antennas, sizeof **antennas))
             return rv_out_of_memory(err);
         rv_error cause;
-        if (add_antenna(text, site, *antennas, *n_antennas, &cause) != RV_OK)
+        origins[*n_antennas].line = n;
+        if (add_antenna(text, site, *antennas, *n_antennas, &origins[*n_antennas], &cause) != RV_OK)
             return rv_fail(err, RV_INPUT,
                            "%s, line %ld: %.200s. Give one katpoint description for each feng_id, "
                            "such as \"%s\".",
@@ -194,15 +220,70 @@ static rv_status read_lines(FILE *file, const char *path, rv_site *site, rv_ante
     return RV_OK;
 }
 
+/* The one that is nearest to all the others. */
+static int middle_antenna(const rv_antenna *antennas, int n)
+{
+    int middle = 0;
+    double least_m = INFINITY;
+    for (int a = 0; a < n; a++) {
+        double sum_m = 0;
+        for (int b = 0; b < n; b++)
+            sum_m += distance_m(&antennas[a], &antennas[b]);
+        middle = sum_m < least_m ? a : middle;
+        least_m = fmin(least_m, sum_m);
+    }
+    return middle;
+}
+
+/* A slip too small to put an antenna astray still shows where most lines share one reference, and
+ * another gives its offset from somewhere else. */
+static void warn_of_strays(const char *path, const rv_antenna *antennas, const origin *origins,
+                           int n, rv_notes *notes)
+{
+    const int middle = middle_antenna(antennas, n);
+    const origin *usual = origins;
+    double distances_m[MAX_ANTENNAS];
+    int lead = 0, n_usual = 0;
+    for (int a = 0; a < n; a++) { /* if one reference has a majority, it ends in the lead */
+        usual = lead == 0 ? &origins[a] : usual;
+        lead += same_site(&origins[a].reference, &usual->reference) ? 1 : -1;
+    }
+    for (int a = 0; a < n; a++) {
+        distances_m[a] = distance_m(&antennas[a], &antennas[middle]);
+        n_usual += same_site(&origins[a].reference, &usual->reference);
+    }
+    double most_m = fmax(ASTRAY_M, ASTRAY_MEDIANS * rv_ranked(distances_m, n, (n - 1) / 2));
+    for (int a = 0; a < n; a++) {
+        double away_m = distance_m(&antennas[a], &antennas[middle]);
+        if (away_m > most_m)
+            rv_note(notes, RV_WARNING,
+                    "%s, line %ld: %s lies %.0f km from %s, on line %ld. Check their latitudes, "
+                    "longitudes and offsets.",
+                    path, origins[a].line, antennas[a].name, away_m / 1e3, antennas[middle].name,
+                    origins[middle].line);
+        else if (2 * n_usual > n && origins[a].has_offset &&
+                 !same_site(&origins[a].reference, &usual->reference))
+            rv_note(notes, RV_WARNING,
+                    "%s, line %ld: the offset of %s is from another place than those of most "
+                    "antennas. Check its latitude, longitude and altitude against line %ld.",
+                    path, origins[a].line, antennas[a].name, usual->line);
+    }
+}
+
 rv_status rv_read_katpoint(const char *path, rv_site *site, rv_antenna **antennas, int *n_antennas,
-                           rv_error *err)
+                           rv_notes *notes, rv_error *err)
 {
     *antennas = NULL;
     *n_antennas = 0;
     FILE *file = fopen(path, "re");
     if (!file)
         return rv_fail(err, RV_INPUT, "%s: cannot open the antennas: %m. Check the name.", path);
-    rv_status st = read_lines(file, path, site, antennas, n_antennas, err);
+    origin *origins = calloc(MAX_ANTENNAS, sizeof *origins);
+    rv_status st = origins ? read_lines(file, path, site, antennas, n_antennas, origins, err)
+                           : rv_out_of_memory(err);
+    if (st == RV_OK)
+        warn_of_strays(path, *antennas, origins, *n_antennas, notes);
+    free(origins);
     fclose(file);
     return st;
 }

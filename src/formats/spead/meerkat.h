@@ -2,7 +2,7 @@
 #ifndef RV_FORMATS_SPEAD_MEERKAT_H
 #define RV_FORMATS_SPEAD_MEERKAT_H
 
-#include "base/error.h"
+#include "base/notes.h"
 #include "obs/obs.h"
 
 typedef struct {
@@ -18,8 +18,9 @@ rv_status rv_find_receiver(const char *name, const rv_receiver **out, rv_error *
 rv_site rv_meerkat_site(void);
 
 /* Reads katpoint descriptions, one to a line. Antenna i has the number i, and a position from
- * `site`, which is the first line's reference. The caller frees `*antennas`, even on failure. */
+ * `site`, which is the first line's reference. Warns of lines that look mistyped. The caller frees
+ * `*antennas`, even on failure. */
 rv_status rv_read_katpoint(const char *path, rv_site *site, rv_antenna **antennas, int *n_antennas,
-                           rv_error *err);
+                           rv_notes *notes, rv_error *err);
 
 #endif
