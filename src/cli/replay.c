@@ -210,6 +210,7 @@ rv_status cli_replay(const cli_call *call, rv_error *err)
         .children = children};
     arguments args = {.options = {.speed = 1, .n_loops = 1, .packet_bytes = DEFAULT_PACKET_BYTES},
                       .source.options = &args.options.source};
+    args.options.source.job_reads = RV_READS_HEAP_SAMPLES;
     cli_parse(&argp, call, &args);
     RV_TRY(rv_endpoint_parse(args.to, &args.options.route.to, err));
 

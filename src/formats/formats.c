@@ -84,15 +84,69 @@ static rv_status find_input_format(const rv_input_format **out, const rv_inputs 
     return refuse_unknown(inputs, known, err);
 }
 
+static bool was_noted(const rv_notes *notes, const char *text)
+{
+    size_t i;
+    json_t *note;
+    json_array_foreach(notes->kept, i, note) {
+        if (strcmp(json_string_value(note), text) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Each is named once, however many sources a job opens. */
+static void warn_of_unread(const rv_input_format *format, const rv_source_options *o,
+                           rv_notes *notes)
+{
+    const struct {
+        const char *name;
+        unsigned member;
+        bool is_given;
+    } options[] = {
+        {"--metafits", RV_READS_METAFITS, o->metafits != NULL},
+        {"--nchan", RV_READS_NCHAN, o->nchan > 0},
+        {"--sample-rate", RV_READS_FRAMES, o->sample_rate_hz > 0},
+        {"--bits", RV_READS_FRAMES, o->bits > 0},
+        {"--frame-channels", RV_READS_FRAMES, o->frame_chans > 0},
+        {"--sampling", RV_READS_FRAMES, o->sampling != RV_SAMPLING_DEFAULT},
+        {"--levels", RV_READS_FRAMES, o->levels != RV_LEVELS_DEFAULT},
+        {"--time-shift", RV_READS_FRAMES, o->n_shifts > 0},
+        {"--receiver", RV_READS_RECEIVER, o->receiver != NULL},
+        {"--sync-time", RV_READS_SYNC_TIME, o->sync_time.gps_s != 0},
+        {"--antennas", RV_READS_ANTENNAS, o->antennas_path != NULL},
+        {"--centre-frequency", RV_READS_CENTRE, o->centre_hz > 0},
+        {"--spectra-per-heap", RV_READS_HEAP_SAMPLES, o->heap_samples > 0},
+        {"--decimation", RV_READS_DECIMATION, o->decimation > 0},
+        {"--reorder-window", RV_READS_WINDOW, o->window_heaps > 0},
+    };
+    for (int i = 0; i < RV_COUNT(options); i++) {
+        if (!options[i].is_given || options[i].member & (format->reads | o->job_reads))
+            continue;
+        char text[256];
+        snprintf(text, sizeof text, "%s is ignored: it does not describe %s input. %s",
+                 options[i].name, format->name,
+                 options[i].member == RV_READS_ANTENNAS
+                     ? "It names a file of positions; --select-antennas chooses antennas."
+                     : "Leave it out.");
+        if (!was_noted(notes, text))
+            rv_note(notes, RV_WARNING, "%s", text);
+    }
+}
+
 rv_status rv_source_open(rv_source **out, const rv_inputs *inputs, const rv_source_options *options,
                          rv_notes *notes, rv_error *err)
 {
     const rv_input_format *format;
     *out = NULL;
-    if (options->url)
+    if (options->url) {
+        warn_of_unread(&rv_spead_input, options, notes); /* before the wait for packets */
         return rv_spead_listen(out, options, notes, err);
+    }
     RV_TRY(find_input_format(&format, inputs, options->format, err));
-    return format->open(out, inputs, options, notes, err);
+    RV_TRY(format->open(out, inputs, options, notes, err));
+    warn_of_unread(format, options, notes);
+    return RV_OK;
 }
 
 rv_status rv_output_format_find(const rv_output_format **out, const char *name, const char *path,

@@ -19,6 +19,20 @@ typedef struct {
 typedef enum { RV_LEVELS_DEFAULT, RV_LEVELS_OFFSET, RV_LEVELS_HALF, RV_LEVELS_SIGNED } rv_levels;
 typedef enum { RV_SAMPLING_DEFAULT, RV_SAMPLING_REAL, RV_SAMPLING_COMPLEX } rv_sampling;
 
+/* The options that describe input, as members of a set. */
+enum {
+    RV_READS_METAFITS = 1 << 0,
+    RV_READS_NCHAN = 1 << 1,
+    RV_READS_FRAMES = 1 << 2, /* all that rv_has_vdif_options() looks at */
+    RV_READS_RECEIVER = 1 << 3,
+    RV_READS_SYNC_TIME = 1 << 4,
+    RV_READS_ANTENNAS = 1 << 5,
+    RV_READS_CENTRE = 1 << 6,
+    RV_READS_HEAP_SAMPLES = 1 << 7,
+    RV_READS_DECIMATION = 1 << 8,
+    RV_READS_WINDOW = 1 << 9,
+};
+
 /* What the user said about the input. Zero means that they said nothing. */
 typedef struct {
     const char *format;
@@ -45,6 +59,7 @@ typedef struct {
     rv_saved_plan *saved; /* NULL, or the plan that the input files lead to */
     int n_threads;        /* that opening may use */
     bool skims; /* opening may pass over tidy stretches of VDIF, and so not report all faults */
+    unsigned job_reads; /* RV_READS_...: the options that the job has its own use for */
 } rv_source_options;
 
 static inline bool rv_has_vdif_options(const rv_source_options *options)
@@ -133,6 +148,9 @@ typedef struct {
      * even on failure. */
     rv_status (*open)(rv_source **out, const rv_inputs *inputs, const rv_source_options *options,
                       rv_notes *notes, rv_error *err);
+
+    /* RV_READS_...: the options that bear on it. Any other that `open` lets pass gets a warning. */
+    unsigned reads;
 } rv_input_format;
 
 #endif

@@ -161,6 +161,13 @@ def test_antenna_tables(revis, text):
     assert facts["flagged_antennas"] == ["Ant063"] * ("True" in text)
 
 
+def test_options_for_heaps_are_warned_of(revis):
+    Path("table").write_text("a 1 2 3\nb 4 5 6\n")
+    read = ["--antennas=table", "--sync-time=1600000000", "--centre-frequency=160MHz", "--nchan=4"]
+    said = revis("inspect", write_hdf5(noise(5, 2)), *read, "--receiver=l").stderr
+    assert "--receiver is ignored" in said and said.count("is ignored") == 1
+
+
 def test_bad_antenna_tables(revis):
     path = write_hdf5(noise(5, 2))
     for text, words in [

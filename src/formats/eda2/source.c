@@ -300,4 +300,6 @@ static rv_status eda2_open(rv_source **out, const rv_inputs *inputs,
     return add_spans(s, err);
 }
 
-const rv_input_format rv_eda2_input = {"eda2", rv_eda2_claims, eda2_open};
+const rv_input_format rv_eda2_input = {"eda2", rv_eda2_claims, eda2_open,
+                                       RV_READS_NCHAN | RV_READS_SYNC_TIME | RV_READS_ANTENNAS |
+                                           RV_READS_CENTRE};

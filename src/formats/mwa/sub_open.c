@@ -419,4 +419,5 @@ static rv_status sub_open(rv_source **out, const rv_inputs *inputs,
     return open_files(rec, options->metafits ? options->metafits : metafits, notes, err);
 }
 
-const rv_input_format rv_mwax_input = {"mwax", sub_claims, sub_open};
+const rv_input_format rv_mwax_input = {"mwax", sub_claims, sub_open,
+                                       RV_READS_METAFITS | RV_READS_NCHAN};

@@ -274,4 +274,4 @@ static bool vcs_claims(const rv_input_file *file)
                                     rv_ends_with(file->path, ".dat"));
 }
 
-const rv_input_format rv_mwa_input = {"mwa", vcs_claims, vcs_open};
+const rv_input_format rv_mwa_input = {"mwa", vcs_claims, vcs_open, RV_READS_METAFITS};

@@ -237,4 +237,7 @@ static bool spead_claims(const rv_input_file *file)
     return rv_fact_test("capture", file, rv_capture_claims);
 }
 
-const rv_input_format rv_spead_input = {"spead", spead_claims, spead_open};
+const rv_input_format rv_spead_input = {
+    "spead", spead_claims, spead_open,
+    RV_READS_NCHAN | RV_READS_RECEIVER | RV_READS_SYNC_TIME | RV_READS_ANTENNAS | RV_READS_CENTRE |
+        RV_READS_HEAP_SAMPLES | RV_READS_DECIMATION | RV_READS_WINDOW};

@@ -343,4 +343,5 @@ static bool vdif_claims(const rv_input_file *file)
            (rv_vdif_lock_on(&stream, &volume, &found, &ignored) == RV_OK && found);
 }
 
-const rv_input_format rv_vdif_input = {"vdif", vdif_claims, vdif_open};
+const rv_input_format rv_vdif_input = {"vdif", vdif_claims, vdif_open,
+                                       RV_READS_NCHAN | RV_READS_FRAMES};
