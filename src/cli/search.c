@@ -61,6 +61,7 @@ static const struct argp_option option_table[] = {
     {"zap", ZAP, "LIST", 0, "Blank these tones and their harmonics, as in 50Hz,60Hz", 0},
     {"max-candidates", MAX_CANDIDATES, "N", 0, "Of each kind (default: 1000)", 4},
     {"plot", PLOT, "FILE", 0, "An overview, as .png or .pdf", 0},
+    {"png", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {"presto", PRESTO, "STEM", 0, "Write pulses as STEM_DM12.34.singlepulse and .inf", 0},
     {"heimdall", HEIMDALL, "FILE", 0, "Write pulses as heimdall's .cand", 0},
     {"dry-run", DRY_RUN, NULL, 0, "Print the DM plan, and search nothing", 6},
@@ -191,9 +192,7 @@ static void say_what_was_found(const rv_search_plan *plan, const json_t *results
             json_array_size(json_object_get(results, "periodic")));
     double width_s = cli_number(best, "width_s");
     if (best && f->n_chans > 1 && cli_number(best, "by_chance") < 0.01 &&
-        rv_instant_of_day_time(
-            (rv_day_time){f->start.mjd, f->start.second + cli_number(best, "time_s") - width_s / 2},
-            &start))
+        rv_search_instant(plan, cli_number(best, "time_s") - width_s / 2, &start))
         cli_say("to locate the best pulse, give 'revis correlate' its voltages and: --dm %.6g "
                 "--dm-reference %.9gMHz "
                 "--start %s --duration %.6gms -t %.6gms",
