@@ -1,16 +1,16 @@
 #include "kernels/across_inputs.h"
 
 #include "base/arith.h"
+#include "kernels/staging.h"
 
 #include <string.h>
 
 enum {
-    MAX_STEPS = RV_MAX_WORD_ROWS /
-                2, /* in a panel: long enough to hide the combine step, and fits a cache */
+    MAX_STEPS = 512,         /* in a panel: enough to hide the combine step, and still in a cache */
     MIN_MIRRORED_STEPS = 24, /* below this, multiplying is quicker than transposing */
     MAX_PLANES = 4,
     PREFETCH_ROWS = 16,
-    CACHE_LINE = 64,
+    MIN_FOLDED_ROWS = 128, /* of a cell, to pay for adding up the folds */
 };
 
 enum { A, B, SUM, A_OFFSET = 2, B_OFFSET };
@@ -33,20 +33,19 @@ enum {
     PRODUCT_BYTES = 4 * RV_TILE_SUMS * 4,
     TERM_BYTES = 4 * RV_TILE * 4,
     GAIN_BYTES = 3 * RV_TILE * 8,
-    STAGED_BYTES = 4 * RV_TILE * 2,
+    STAGED_BYTES = (RV_STAGING_BYTES + 63) / 64 * 64,
 };
 
 typedef struct {
     const rv_multiply *job;
     const rv_matrix_steps *steps;
-    size_t n_groups, sample_bytes;
-    bool adjacent; /* the inputs of a row lie side by side, in order */
+    size_t n_groups;
+    rv_staging staging;
 
     uint8_t *panels;
     uint32_t *products;
     uint32_t *row_re, *row_im, *column_re, *column_im;
     double *gains, *units;
-    uint8_t *staged;
 
     int n_steps;
     size_t group_stride, plane_stride;
@@ -68,21 +67,18 @@ static workspace lay_out(const rv_multiply *job, const rv_matrix_steps *steps)
 {
     const rv_samples *in = &job->in;
     size_t n_groups = (size_t)rv_ceil_div(in->n_inputs, RV_TILE), n_lanes = n_groups * RV_TILE;
-    workspace w = {job, steps, n_groups, rv_sample_bytes(in->type), .adjacent = true};
-    for (size_t i = 0; i < (size_t)in->n_inputs; i++)
-        w.adjacent &= in->offsets[i] == in->offsets[0] + i * w.sample_bytes;
-
-    w.products = job->scratch;
+    workspace w = {job, steps, n_groups, .products = job->scratch};
     w.row_re = w.products + 4 * n_groups * RV_TILE_SUMS;
     w.row_im = w.row_re + n_lanes;
     w.column_re = w.row_im + n_lanes;
     w.column_im = w.column_re + n_lanes;
     w.gains = (double *)(void *)(w.column_im + n_lanes);
     w.units = w.gains + 2 * n_lanes;
-    w.staged = (uint8_t *)(w.units + n_lanes);
-    w.panels = w.staged + n_groups * STAGED_BYTES;
+    uint8_t *staged = (uint8_t *)(w.units + n_lanes);
+    w.panels = staged + n_groups * STAGED_BYTES;
     memset(w.row_re, 0, n_groups * (TERM_BYTES + GAIN_BYTES));
-    memset(w.staged, in->flip, n_groups * STAGED_BYTES);
+    if (in->type != RV_F32)
+        w.staging = rv_staging_in(staged, in, steps);
     return w;
 }
 
@@ -94,35 +90,6 @@ static size_t next_row(const rv_samples *in, row_cursor *cursor)
         cursor->offset += in->time_stride;
     }
     return offset;
-}
-
-/* A row as whole groups of adjacent inputs: in place if it is one already. NULL gives zeros. */
-static const uint8_t *stage_row(const workspace *w, const uint8_t *row, size_t slot)
-{
-    const rv_samples *in = &w->job->in;
-    size_t n_inputs = (size_t)in->n_inputs;
-    if (row && w->adjacent && n_inputs % RV_TILE == 0)
-        return row + in->offsets[0];
-
-    uint8_t *staged = w->staged + slot * w->n_groups * RV_TILE * w->sample_bytes;
-    if (!row)
-        memset(staged, in->flip, n_inputs * w->sample_bytes);
-    else if (w->adjacent)
-        memcpy(staged, row + in->offsets[0], n_inputs * w->sample_bytes);
-    else if (w->sample_bytes == 1)
-        for (size_t i = 0; i < n_inputs; i++)
-            staged[i] = row[in->offsets[i]];
-    else
-        for (size_t i = 0; i < n_inputs; i++)
-            memcpy(staged + 2 * i, row + in->offsets[i], 2);
-    return staged;
-}
-
-static void prefetch_row(const workspace *w, const uint8_t *row)
-{
-    const rv_samples *in = &w->job->in;
-    for (size_t i = 0; i < (size_t)in->n_inputs; i += CACHE_LINE / w->sample_bytes)
-        __builtin_prefetch(row + in->offsets[i]);
 }
 
 static void fill_panels(workspace *w, row_cursor *cursor, int n_rows)
@@ -147,13 +114,18 @@ static void fill_panels(workspace *w, row_cursor *cursor, int n_rows)
                     .out = w->panels,
                     .group_stride = w->group_stride,
                     .plane_stride = w->plane_stride};
-    row_cursor ahead = *cursor;
+    const uint8_t *rows[4 * MAX_STEPS + PREFETCH_ROWS];
+    row_cursor at = *cursor;
+    for (int row = 0; row < n_rows; row++)
+        rows[row] = in->data + next_row(in, &at);
+    *cursor = at;
+    for (int row = n_rows; row < n_rows + PREFETCH_ROWS; row++)
+        rows[row] = rows[n_rows - 1];
     for (int row = 0, fetched = 0; row < n_rows; row += 4) {
         for (; fetched < RV_MIN(row + PREFETCH_ROWS, n_rows); fetched++)
-            prefetch_row(w, in->data + next_row(in, &ahead));
-        for (int i = 0; i < 4; i++)
-            turn.rows[i] =
-                stage_row(w, row + i < n_rows ? in->data + next_row(in, cursor) : NULL, (size_t)i);
+            rv_prefetch_row(&w->staging, rows[fetched]);
+        memcpy(turn.rows, rows + row, sizeof turn.rows);
+        rv_stage_rows(&w->staging, turn.rows, n_rows - row);
         w->steps->turn(&turn);
         turn.out += (size_t)steps_per_turn * RV_STEP_BYTES;
     }
@@ -259,7 +231,7 @@ static void add_cell(workspace *w, int first_chan, int n_chans, double *sums, bo
     const rv_samples *in = &w->job->in;
     row_cursor cursor = {.offset = (size_t)first_chan * in->chan_stride, .n_chans = n_chans};
     int64_t n_rows = (int64_t)n_chans * in->n_times;
-    int max_rows = 4 * MAX_STEPS / recipes[w->steps->planes].steps_per_turn;
+    int max_rows = w->steps->planes == RV_THREE_WORDS ? RV_MAX_WORD_ROWS : 4 * MAX_STEPS;
     int64_t batch = 4 * rv_ceil_div(n_rows, 4 * rv_ceil_div(n_rows, max_rows));
 
     for (int64_t row = 0; row < n_rows; row += batch) {
@@ -271,7 +243,7 @@ static void add_cell(workspace *w, int first_chan, int n_chans, double *sums, bo
     }
 }
 
-void rv_across_inputs(const rv_multiply *job, const rv_matrix_steps *steps)
+static void add_cells(const rv_multiply *job, const rv_matrix_steps *steps)
 {
     const rv_samples *in = &job->in;
     workspace w = lay_out(job, steps);
@@ -283,4 +255,65 @@ void rv_across_inputs(const rv_multiply *job, const rv_matrix_steps *steps)
         add_cell(&w, chan, RV_MIN(cell_chans, in->n_chans - chan), sums,
                  job->accumulate || chan % job->average != 0);
     }
+}
+
+/* Adds the squares on the diagonal of `tile` to the first of them in `sums`. */
+static void add_folds(const rv_multiply *job, int chan, int n_folds, const double *tile,
+                      double *sums, bool accumulate)
+{
+    const size_t n = (size_t)job->in.n_inputs;
+    const double *gains = job->gains ? job->gains + 2 * (size_t)chan * n : NULL;
+    if (!accumulate)
+        memset(sums, 0, 2 * sizeof *sums * RV_TILE_SUMS);
+    for (size_t a = 0; a < n; a++) {
+        for (size_t b = 0, at = 2 * a * RV_TILE; b <= a; b++, at += 2) {
+            double re = 0, im = 0;
+            for (size_t f = 0; f < (size_t)n_folds; f++) {
+                re += tile[at + 2 * f * n * (RV_TILE + 1)];
+                im += tile[at + 2 * f * n * (RV_TILE + 1) + 1];
+            }
+            if (gains)
+                rv_apply_gains(&re, &im, gains + 2 * a, gains + 2 * b);
+            sums[at] += re;
+            sums[at + 1] += im;
+        }
+    }
+}
+
+/* Few inputs fill a group's lanes with several times, as if those were more inputs. */
+static void add_folded_cells(const rv_multiply *job, const rv_matrix_steps *steps, int n_folds)
+{
+    const rv_samples *in = &job->in;
+    _Alignas(64) double tile[2 * RV_TILE_SUMS];
+    size_t offsets[RV_TILE];
+    rv_multiply folded = {*in, .scratch = job->scratch};
+    folded.in.offsets = offsets;
+    folded.in.n_inputs *= n_folds;
+    folded.in.n_times /= n_folds;
+    folded.in.time_stride *= (size_t)n_folds;
+    for (int i = 0; i < folded.in.n_inputs; i++)
+        offsets[i] = in->offsets[i % in->n_inputs] + (size_t)(i / in->n_inputs) * in->time_stride;
+
+    workspace w = lay_out(&folded, steps);
+    for (int chan = 0, count = job->gains ? 1 : job->average; chan < in->n_chans; chan += count) {
+        add_cell(&w, chan, RV_MIN(count, in->n_chans - chan), tile, false);
+        add_folds(job, chan, n_folds, tile,
+                  job->sums + 2 * (size_t)(chan / job->average) * RV_TILE_SUMS,
+                  job->accumulate || chan % job->average != 0);
+    }
+}
+
+void rv_across_inputs(const rv_multiply *job, const rv_matrix_steps *steps)
+{
+    rv_multiply rest = *job;
+    const int n_folds = RV_TILE / job->in.n_inputs, n_times = job->in.n_times;
+    if (n_folds > 1 && job->in.type != RV_F32 && n_times >= n_folds &&
+        (int64_t)n_times * (job->gains ? 1 : job->average) >= MIN_FOLDED_ROWS) {
+        add_folded_cells(job, steps, n_folds);
+        rest.in.n_times = n_times % n_folds;
+        rest.in.data += (size_t)(n_times - rest.in.n_times) * job->in.time_stride;
+        rest.accumulate = true;
+    }
+    if (rest.in.n_times > 0)
+        add_cells(&rest, steps);
 }

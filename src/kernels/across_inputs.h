@@ -38,6 +38,13 @@ typedef struct {
     size_t group_stride, plane_stride;
 } rv_turn;
 
+/* Takes bytes from the 16 that start at `from` in a row, for the 16 at `to` in its staged copy. A
+ * choice with its top bit set keeps the byte that the pluck before left in that place. */
+typedef struct {
+    size_t from, to;
+    uint8_t choices[16];
+} rv_pluck;
+
 /* Rows of floats: `n_chans` channels at each time, starting with channel `chan` of the time at
  * `offset`. They become RV_THREE_WORDS planes, and `units` gets each input's size of step. */
 typedef struct {
@@ -75,7 +82,9 @@ typedef struct {
     void (*multiply)(const rv_strip *job);
     void (*sum)(const uint8_t *panel, int n_steps, uint32_t out[RV_TILE]); /* of signed bytes */
     void (*combine)(const rv_combine *job);
-    void (*turn_floats)(const rv_float_turn *job); /* in place of `turn` */
+    void (*turn_floats)(const rv_float_turn *job); /* in place of `turn` and `pluck` */
+    void (*pluck)(const rv_pluck *first, const rv_pluck *end, const uint8_t *const rows[4],
+                  uint8_t *staged, size_t staged_stride);
 } rv_matrix_steps;
 
 size_t rv_across_inputs_scratch_bytes(int n_inputs);

@@ -16,7 +16,8 @@ enum {
     MANY_INPUTS = 32,
     LONG_SLICE_BYTES = 32 << 20,
     SHORT_SLICE_BYTES = 4 << 20,
-    MAX_WEIGHED = 1 << 21, /* spectra of all loss groups, in one slice */
+    CACHED_SLICE_BYTES = 2 << 20, /* for few adjacent inputs, where reading is most of the work */
+    MAX_WEIGHED = 1 << 21,        /* spectra of all loss groups, in one slice */
     LANE_CHANS = 16,
 };
 
@@ -57,16 +58,27 @@ static void cut_channels(rv_grid *grid, int64_t chan_bytes)
     grid->n_strips = n_bands * (int)rv_ceil_div(band_chans, grid->strip.n_chans);
 }
 
-static int64_t longest_slice(const rv_axes *axes, const rv_source *source)
+static int64_t longest_slice(const rv_axes *axes, const rv_source *source, double bytes)
 {
     enum { TRIAL_SAMPLES = 1 << 16 };
     double sample_bytes = (double)(source->ops->block_bytes(source, TRIAL_SAMPLES) -
                                    source->ops->block_bytes(source, 0)) /
                           TRIAL_SAMPLES;
-    bool many = axes->obs->inputs_adjacent || rv_axes_n_inputs(axes) >= MANY_INPUTS;
-    double spectra =
-        (many ? LONG_SLICE_BYTES : SHORT_SLICE_BYTES) / (sample_bytes * axes->spectrum_samples);
+    double spectra = bytes / (sample_bytes * axes->spectrum_samples);
     return rv_clamp((int64_t)spectra, 1, MAX_WEIGHED / axes->obs->n_loss_groups);
+}
+
+static void cut_slices(rv_grid *grid, int64_t longest)
+{
+    const rv_axes *axes = grid->axes;
+    int64_t to_cover = RV_MIN(axes->n_spectra, axes->recorded[axes->n_recorded - 1].end);
+    grid->n_slices = rv_ceil_div(to_cover, longest);
+    grid->slice_spectra = rv_ceil_div(to_cover, grid->n_slices);
+    int heap_samples = axes->obs->heaps.heap_samples;
+    if (heap_samples && grid->n_slices > 1 && grid->slice_spectra > heap_samples) {
+        grid->slice_spectra -= grid->slice_spectra % heap_samples; /* so no heap is read twice */
+        grid->n_slices = rv_ceil_div(to_cover, grid->slice_spectra);
+    }
 }
 
 rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lanes,
@@ -76,15 +88,11 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
     int64_t chan_bytes = (int64_t)(rv_sums_count(grid.strip) * 2 * sizeof(double));
     cut_channels(&grid, chan_bytes);
 
-    int64_t longest = longest_slice(axes, source);
-    int64_t to_cover = RV_MIN(axes->n_spectra, axes->recorded[axes->n_recorded - 1].end);
-    grid.n_slices = rv_ceil_div(to_cover, RV_MIN(longest, max_spectra));
-    grid.slice_spectra = rv_ceil_div(to_cover, grid.n_slices);
-    int heap_samples = axes->obs->heaps.heap_samples;
-    if (heap_samples && grid.n_slices > 1 && grid.slice_spectra > heap_samples) {
-        grid.slice_spectra -= grid.slice_spectra % heap_samples; /* so no heap is read twice */
-        grid.n_slices = rv_ceil_div(to_cover, grid.slice_spectra);
-    }
+    /* Checkpoints hold whole tiles, so what shapes a tile must stay as it is. */
+    bool many = rv_axes_n_inputs(axes) >= MANY_INPUTS;
+    int64_t longest = longest_slice(
+        axes, source, many || axes->obs->inputs_adjacent ? LONG_SLICE_BYTES : SHORT_SLICE_BYTES);
+    cut_slices(&grid, RV_MIN(longest, max_spectra));
 
     /* A tile's integrations are read as one block, so no pause may come between them. Live
      * ones are not kept waiting for one another. */
@@ -93,6 +101,8 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
     bool alone = axes->n_recorded > 1 || axes->cut_spectrum || grid.n_slices > 1 || shifts ||
                  rv_source_is_live(source);
     grid.tile_integrations = alone ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
+    if (!many && axes->obs->inputs_adjacent && grid.tile_integrations == 1)
+        cut_slices(&grid, RV_MIN(longest_slice(axes, source, CACHED_SLICE_BYTES), max_spectra));
     rv_grid_narrow(&grid, (rv_span){0, axes->n_integrations}, (rv_span){0, axes->n_bands}, 0);
     return grid;
 }

@@ -11,6 +11,7 @@
 
 /* One capture stream carried this many adjacent positions and fine channels. */
 enum { STREAM_INPUTS = 64, STREAM_CHANS = 16, N_GROUPS = RV_VCS_INPUTS / STREAM_INPUTS };
+enum { N_STREAMS = N_GROUPS * RV_VCS_CHANS / STREAM_CHANS };
 
 typedef struct {
     rv_source base;
@@ -35,6 +36,11 @@ static size_t vcs_block_bytes(const rv_source *source, int64_t n_samples)
     return (size_t)n_samples * RV_VCS_STEP_BYTES;
 }
 
+static size_t stream_start(size_t stream)
+{
+    return stream / N_GROUPS * STREAM_CHANS * RV_VCS_INPUTS + stream % N_GROUPS * STREAM_INPUTS;
+}
+
 static bool is_zero_filled(const uint8_t *stream)
 {
     static const uint8_t zeros[STREAM_INPUTS];
@@ -44,18 +50,30 @@ static bool is_zero_filled(const uint8_t *stream)
     return true;
 }
 
+/* A bit for each stream that starts with zeros at any of these steps. It goes in memory's order. */
+static uint32_t suspect_streams(const uint8_t *data, rv_span steps)
+{
+    uint32_t suspects = 0;
+    for (int64_t t = steps.first; t < steps.end; t++) {
+        for (size_t i = 0; i < N_STREAMS; i++) {
+            uint64_t start;
+            memcpy(&start, data + t * RV_VCS_STEP_BYTES + stream_start(i), sizeof start);
+            suspects |= (uint32_t)(start == 0) << i;
+        }
+    }
+    return suspects;
+}
+
 /* Nothing recorded which streams were missing, but noise is never zero a thousand times over. */
 static rv_status find_zero_fill(rv_block *block, rv_span steps, rv_error *err)
 {
-    for (int chan = 0; chan < RV_VCS_CHANS; chan += STREAM_CHANS) {
-        for (int group = 0; group < N_GROUPS; group++) {
-            const uint8_t *stream =
-                block->data + (size_t)(chan * RV_VCS_INPUTS + group * STREAM_INPUTS);
-            for (int64_t t = steps.first; t < steps.end; t++) {
-                rv_loss loss = {group, chan, chan + STREAM_CHANS, RV_LOST_ZERO_FILLED, {t, t + 1}};
-                if (is_zero_filled(stream + t * RV_VCS_STEP_BYTES))
-                    RV_TRY(rv_block_add_loss(block, loss, err));
-            }
+    uint32_t suspects = suspect_streams(block->data, steps);
+    for (size_t i = 0; i < N_STREAMS; i++) {
+        int group = (int)i % N_GROUPS, chan = (int)i / N_GROUPS * STREAM_CHANS;
+        for (int64_t t = steps.first; suspects >> i & 1 && t < steps.end; t++) {
+            rv_loss loss = {group, chan, chan + STREAM_CHANS, RV_LOST_ZERO_FILLED, {t, t + 1}};
+            if (is_zero_filled(block->data + t * RV_VCS_STEP_BYTES + stream_start(i)))
+                RV_TRY(rv_block_add_loss(block, loss, err));
         }
     }
     return RV_OK;

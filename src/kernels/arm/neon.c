@@ -20,6 +20,18 @@ RV_INLINE int8x16_t low_nibbles(int8x16_t bytes)
     return vshrq_n_s8(vshlq_n_s8(bytes, 4), 4);
 }
 
+static void pluck(const rv_pluck *p, const rv_pluck *end, const uint8_t *const rows[4],
+                  uint8_t *staged, size_t stride)
+{
+    uint8x16_t held[4] = {vdupq_n_u8(0), vdupq_n_u8(0), vdupq_n_u8(0), vdupq_n_u8(0)};
+    for (; p < end; p++) {
+        for (size_t i = 0; i < 4; i++) {
+            held[i] = vqtbx1q_u8(held[i], vld1q_u8(rows[i] + p->from), vld1q_u8(p->choices));
+            vst1q_u8(staged + i * stride + p->to, held[i]);
+        }
+    }
+}
+
 /* The interleaving store is the corner turn. */
 RV_INLINE void store_planes(const rv_turn *job, size_t group, const int8x16x4_t *planes,
                             size_t n_planes)
@@ -134,9 +146,9 @@ static void combine(const rv_combine *job)
 void rv_across_inputs_neon(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_BYTES, turn_nibbles, multiply, NULL, combine, NULL},
-        [RV_I8] = {RV_FOUR_BYTES, turn_bytes, multiply, NULL, combine, NULL},
-        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats},
+        [RV_I4] = {RV_THREE_BYTES, turn_nibbles, multiply, NULL, combine, NULL, pluck},
+        [RV_I8] = {RV_FOUR_BYTES, turn_bytes, multiply, NULL, combine, NULL, pluck},
+        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats, NULL},
     };
     rv_across_inputs(job, &steps[job->in.type]);
 }

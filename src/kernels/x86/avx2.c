@@ -3,7 +3,7 @@
 #include "kernels/x86/common.h"
 
 /* A block is 4 rows of a tile: 8 vectors of sums. Larger ones spill registers. */
-enum { BLOCK_ROWS = 4, BLOCK_VECTORS = 2 * BLOCK_ROWS };
+enum { BLOCK_ROWS = 4, BLOCK_VECTORS = 2 * BLOCK_ROWS, CACHED_STEPS = 144 };
 
 RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int first, int end,
                               bool words, __m256i sums[BLOCK_VECTORS])
@@ -25,48 +25,44 @@ RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int f
     }
 }
 
-static void multiply_nibbles(const rv_strip *job)
+/* All the blocks of a tile take some steps before any goes on, so that those stay in the first
+ * cache. */
+RV_INLINE void multiply_tiles(const rv_strip *job, bool words)
 {
-    int run = nibble_run(job), n_steps = job->n_steps;
-    __m256i bias = _mm256_set1_epi32(65536 * (int32_t)rv_ceil_div(n_steps, run));
-    uint32_t *out = job->out;
-
+    const int run = words ? CACHED_STEPS : nibble_run(job), n_steps = job->n_steps;
+    const __m256i bias = _mm256_set1_epi32(words ? 0 : 65536 * (int32_t)rv_ceil_div(n_steps, run));
     for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++) {
         const uint8_t *columns = job->columns + tile * job->group_stride;
-        for (size_t row = 0; row < RV_TILE; row += BLOCK_ROWS, out += 8 * (size_t)BLOCK_VECTORS) {
-            RV_UNROLL
-            for (size_t i = 0; i < BLOCK_VECTORS; i++)
-                store_256(out + 8 * i, bias);
-            for (int step = 0; step < n_steps; step += run) {
+        for (int step = 0; step < n_steps; step += run) {
+            uint32_t *out = job->out + tile * RV_TILE_SUMS;
+            for (size_t row = 0; row < RV_TILE;
+                 row += BLOCK_ROWS, out += 8 * (size_t)BLOCK_VECTORS) {
                 __m256i sums[BLOCK_VECTORS];
                 RV_UNROLL
                 for (size_t i = 0; i < BLOCK_VECTORS; i++)
-                    sums[i] = _mm256_set1_epi16(INT16_MIN);
+                    sums[i] = _mm256_set1_epi16(words ? 0 : INT16_MIN);
                 multiply_steps(job->rows + 4 * row, columns, step, RV_MIN(step + run, n_steps),
-                               false, sums);
+                               words, sums);
                 RV_UNROLL
                 for (size_t i = 0; i < BLOCK_VECTORS; i++) {
-                    __m256i wide = _mm256_madd_epi16(sums[i], _mm256_set1_epi16(1));
-                    store_256(out + 8 * i, _mm256_add_epi32(load_256(out + 8 * i), wide));
+                    __m256i wide =
+                        words ? sums[i] : _mm256_madd_epi16(sums[i], _mm256_set1_epi16(1));
+                    store_256(out + 8 * i,
+                              _mm256_add_epi32(step ? load_256(out + 8 * i) : bias, wide));
                 }
             }
         }
     }
 }
 
+static void multiply_nibbles(const rv_strip *job)
+{
+    multiply_tiles(job, false);
+}
+
 static void multiply_words(const rv_strip *job)
 {
-    uint32_t *out = job->out;
-    for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++) {
-        for (size_t row = 0; row < RV_TILE; row += BLOCK_ROWS, out += 8 * (size_t)BLOCK_VECTORS) {
-            __m256i sums[BLOCK_VECTORS] = {0};
-            multiply_steps(job->rows + 4 * row, job->columns + tile * job->group_stride, 0,
-                           job->n_steps, true, sums);
-            RV_UNROLL
-            for (size_t i = 0; i < BLOCK_VECTORS; i++)
-                store_256(out + 8 * i, sums[i]);
-        }
-    }
+    multiply_tiles(job, true);
 }
 
 static void turn_floats(const rv_float_turn *job)
@@ -82,9 +78,10 @@ static void combine(const rv_combine *job)
 void rv_across_inputs_avx2(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_OFFSET, turn_nibbles, multiply_nibbles, sum_panel, combine, NULL},
-        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine, NULL},
-        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats},
+        [RV_I4] = {RV_THREE_OFFSET, turn_nibbles, multiply_nibbles, sum_panel, combine, NULL,
+                   pluck},
+        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine, NULL, pluck},
+        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats, NULL},
     };
     rv_across_inputs(job, &steps[job->in.type]);
 }

@@ -42,9 +42,10 @@ static void multiply_nibbles(const rv_strip *job)
 void rv_across_inputs_avx512(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_OFFSET, turn_wide_nibbles, multiply_nibbles, sum_panel, combine, NULL},
-        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine, NULL},
-        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats},
+        [RV_I4] = {RV_THREE_OFFSET, turn_wide_nibbles, multiply_nibbles, sum_panel, combine, NULL,
+                   pluck},
+        [RV_I8] = {RV_THREE_WORDS, turn_words, multiply_words, NULL, combine, NULL, pluck},
+        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats, NULL},
     };
     rv_across_inputs(job, &steps[job->in.type]);
 }

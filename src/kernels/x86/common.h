@@ -58,6 +58,23 @@ RV_INLINE int32_t load_32(const uint8_t *bytes)
     return word;
 }
 
+static inline void pluck(const rv_pluck *p, const rv_pluck *end, const uint8_t *const shared[4],
+                         uint8_t *staged, size_t stride)
+{
+    const uint8_t *rows[4] = {shared[0], shared[1], shared[2], shared[3]};
+    __m128i held[4] = {0};
+    for (; p < end; p++) {
+        const __m128i choices = load_128(p->choices);
+        const size_t from = p->from, to = p->to;
+        RV_UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            held[i] = _mm_blendv_epi8(_mm_shuffle_epi8(load_128(rows[i] + from), choices), held[i],
+                                      choices);
+            _mm_storeu_si128((__m128i *)(void *)(staged + i * stride + to), held[i]);
+        }
+    }
+}
+
 /* Interleaves 16 bytes of each of four rows: out[0] gets bytes 0 to 7, and out[1] the rest. */
 RV_INLINE void interleave_rows(const __m128i rows[4], __m256i out[2])
 {

@@ -57,9 +57,9 @@ static void turn_bytes(const rv_turn *shared)
 void rv_across_inputs_vnni(const rv_multiply *job)
 {
     static const rv_matrix_steps steps[] = {
-        [RV_I4] = {RV_THREE_OFFSET, turn_wide_nibbles, multiply, sum_panel, combine, NULL},
-        [RV_I8] = {RV_FOUR_OFFSET, turn_bytes, multiply, sum_panel, combine, NULL},
-        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats},
+        [RV_I4] = {RV_THREE_OFFSET, turn_wide_nibbles, multiply, sum_panel, combine, NULL, pluck},
+        [RV_I8] = {RV_FOUR_OFFSET, turn_bytes, multiply, sum_panel, combine, NULL, pluck},
+        [RV_F32] = {RV_THREE_WORDS, NULL, multiply_words, NULL, combine, turn_floats, NULL},
     };
     rv_across_inputs(job, &steps[job->in.type]);
 }
