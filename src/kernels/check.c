@@ -185,7 +185,7 @@ rv_status rv_check_multiply(const rv_kernels *set, const rv_kernel_case *which, 
 
 rv_status rv_check_gather(const rv_kernels *set, uint64_t seed, int n_trials, rv_error *err)
 {
-    enum { N_SUMS = 64, MAX_ROWS = 11, MAX_PRODUCTS = 6, MAX_CHANS = 3 };
+    enum { N_SUMS = 64, MAX_ROWS = 11, MAX_PRODUCTS = 8, MAX_CHANS = 3 };
     enum { ROW = MAX_PRODUCTS * MAX_CHANS };
     for (int number = 0; number < n_trials; number++) {
         uint64_t state = rv_random_stream(seed, (uint64_t)number);
@@ -199,11 +199,11 @@ rv_status rv_check_gather(const rv_kernels *set, uint64_t seed, int n_trials, rv
 
         rv_gather job = {sums, N_SUMS, picks, .out = got, .row_stride = ROW};
         job.n_rows = 1 + rv_random_below(&state, MAX_ROWS);
-        job.row_products = 1 + number % MAX_PRODUCTS;
+        job.row_products = number % 2 ? 4 : MAX_PRODUCTS - number / 2 % MAX_PRODUCTS;
         job.n_chans = 1 + rv_random_below(&state, MAX_CHANS);
         job.scale = 1 + rv_random_below(&state, 9999);
-        job.divisor = 1 + rv_random_below(&state, 9999);
-        job.is_double = number % 5 == 0;
+        job.divisor = number % 4 == 1 ? 1 : 1 + rv_random_below(&state, 9999);
+        job.is_double = number % 5 == 2;
         job.big_endian = rv_random_below(&state, 2);
         set->gather(&job);
         job.out = want;

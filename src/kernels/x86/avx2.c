@@ -119,39 +119,60 @@ void rv_across_channels_avx2(const rv_multiply *job)
     across_channels(job);
 }
 
+/* Four products of one row, in all the channels. */
+RV_INLINE void gather_four(const rv_gather *job, const uint32_t *picks, const __m128d *scales,
+                           bool divides, __m256i order, float *out)
+{
+    const __m256d divisor = _mm256_set1_pd(job->divisor);
+    const __m256d factors[2] = {_mm256_set_m128d(scales[picks[1] & 3], scales[picks[0] & 3]),
+                                _mm256_set_m128d(scales[picks[3] & 3], scales[picks[2] & 3])};
+    const size_t at[4] = {picks[0] >> 2, picks[1] >> 2, picks[2] >> 2, picks[3] >> 2};
+    const __m128d *sums = (const __m128d *)(const void *)job->sums;
+    for (int chan = 0; chan < job->n_chans;
+         chan++, sums += job->chan_stride, out += 2 * (size_t)job->row_products) {
+        __m128 rounded[2];
+        RV_UNROLL
+        for (size_t i = 0; i < 2; i++) {
+            __m256d two =
+                _mm256_mul_pd(_mm256_set_m128d(sums[at[2 * i + 1]], sums[at[2 * i]]), factors[i]);
+            two = divides ? _mm256_div_pd(two, divisor) : two;
+            rounded[i] = _mm256_cvtpd_ps(_mm256_add_pd(two, _mm256_setzero_pd()));
+        }
+        store_256(out, _mm256_shuffle_epi8(
+                           _mm256_castps_si256(_mm256_set_m128(rounded[1], rounded[0])), order));
+    }
+}
+
+RV_INLINE void gather_rows(const rv_gather *job, size_t row_products, bool divides)
+{
+    enum { PREFETCH_ROWS = 32 };
+    const __m128d scales[] = {[RV_PICK_PLAIN] = {job->scale, job->scale},
+                              [RV_PICK_CONJUGATE] = {job->scale, -job->scale},
+                              [RV_PICK_REAL] = {job->scale, 0}};
+    const __m256i order = _mm256_broadcastsi128_si256(
+        job->big_endian ? _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12)
+                        : _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+    for (size_t row = 0; row < (size_t)job->n_rows; row++) {
+        float *out = (float *)job->out + 2 * row * job->row_stride;
+        if (row + PREFETCH_ROWS < (size_t)job->n_rows)
+            __builtin_prefetch(out + 2 * job->row_stride * PREFETCH_ROWS, 0, 2);
+        for (size_t p = 0; p < row_products; p += 4)
+            gather_four(job, job->picks + row * row_products + p, scales, divides, order,
+                        out + 2 * p);
+    }
+}
+
 void rv_gather_avx2(const rv_gather *shared)
 {
-    if (shared->is_double || shared->row_products % 2) {
-        rv_gather_c(shared);
-        return;
-    }
-    enum { PREFETCH_ROWS = 32 };
     const rv_gather job = *shared;
-    const __m128d scales[] = {[RV_PICK_PLAIN] = {job.scale, job.scale},
-                              [RV_PICK_CONJUGATE] = {job.scale, -job.scale},
-                              [RV_PICK_REAL] = {job.scale, 0}};
-    __m256d divisor = _mm256_set1_pd(job.divisor);
-    __m128i order = job.big_endian
-                        ? _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12)
-                        : _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-
-    for (size_t row = 0; row < (size_t)job.n_rows; row++) {
-        const uint32_t *picks = job.picks + row * (size_t)job.row_products;
-        float *out = (float *)job.out + 2 * row * job.row_stride;
-        if (row + PREFETCH_ROWS < (size_t)job.n_rows)
-            __builtin_prefetch(out + 2 * job.row_stride * PREFETCH_ROWS, 0, 2);
-        for (size_t chan = 0; chan < (size_t)job.n_chans; chan++) {
-            const __m128d *sums = (const __m128d *)(const void *)job.sums + chan * job.chan_stride;
-            for (int p = 0; p < job.row_products; p += 2, out += 4) {
-                __m256d two = _mm256_set_m128d(sums[picks[p + 1] >> 2], sums[picks[p] >> 2]);
-                __m256d scale = _mm256_set_m128d(scales[picks[p + 1] & 3], scales[picks[p] & 3]);
-                two = _mm256_add_pd(_mm256_div_pd(_mm256_mul_pd(two, scale), divisor),
-                                    _mm256_setzero_pd());
-                __m128i rounded = _mm_castps_si128(_mm256_cvtpd_ps(two));
-                _mm_storeu_si128((__m128i *)(void *)out, _mm_shuffle_epi8(rounded, order));
-            }
-        }
-    }
+    if (job.is_double || job.row_products % 4)
+        rv_gather_c(shared);
+    else if (job.row_products > 4)
+        gather_rows(&job, (size_t)job.row_products, true);
+    else if (job.divisor != 1)
+        gather_rows(&job, 4, true);
+    else
+        gather_rows(&job, 4, false);
 }
 
 #define SPECTRAL_STEPS rv_spectral_avx2
