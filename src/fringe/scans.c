@@ -17,7 +17,8 @@ static const double LONG_GAP_S = 5, GAP_INTEGRATIONS = 2.5;
 typedef struct {
     rv_survey *survey;
     const rv_fringe_options *options;
-    int latest; /* the scan of the last row */
+    int latest;         /* the scan of the last row */
+    rv_fringe_scan all; /* spans every row so far, and has their highest listed number */
     bool *chosen;
 
     /* While scans are cut: the intervals, and the first of each scan's. */
@@ -112,6 +113,19 @@ static void join(rv_fringe_scan *to, const rv_fringe_scan *from)
     to->rows.end = RV_MAX(to->rows.end, from->rows.end);
 }
 
+/* Rows mostly come in order, and then a new scan is known without a search. */
+static bool is_past_all(walk *w, const rv_fringe_scan *own)
+{
+    rv_fringe_scan *all = &w->all;
+    double longest_s =
+        fmax(RV_MAX_GAP_S, GAP_INTEGRATIONS * fmax(all->integration_s, own->integration_s));
+    bool is_past =
+        own->listed > all->listed || (own->first_jd - all->last_jd) * ERFA_DAYSEC > longest_s;
+    join(all, own);
+    all->listed = RV_MAX(all->listed, own->listed);
+    return is_past;
+}
+
 static rv_status see_row(walk *w, const rv_row *row, int64_t index, rv_error *err)
 {
     rv_survey *s = w->survey;
@@ -121,7 +135,8 @@ static rv_status see_row(walk *w, const rv_row *row, int64_t index, rv_error *er
     RV_TRY(see_antenna(s, row->antennas[0], err));
     RV_TRY(see_antenna(s, row->antennas[1], err));
     rv_fringe_scan own = scan_of_row(row, index);
-    for (int i = 0; i < s->n_scans; i++, w->latest = (w->latest + 1) % s->n_scans) {
+    int n_candidates = is_past_all(w, &own) ? 0 : s->n_scans;
+    for (int i = 0; i < n_candidates; i++, w->latest = (w->latest + 1) % s->n_scans) {
         if (are_one(&s->scans[w->latest], &own)) {
             join(&s->scans[w->latest], &own);
             return RV_OK;
