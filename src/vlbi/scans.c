@@ -189,8 +189,9 @@ static rv_status place_feeds(const finder *f, rv_vlbi_scan *scan, const rv_atten
     }
     if (feeds->clock && !(fabs(feeds->clock->rate) <= MAX_CLOCK_RATE))
         return rv_fail(err, RV_INPUT,
-                       "its clock rate of %g s/s is beyond the limit of %g. Check the unit.",
-                       feeds->clock->rate, MAX_CLOCK_RATE);
+                       "%s: its clock rate of %g s/s is beyond the limit of %g. Check the unit.",
+                       f->plan->experiment.stations[at->station].code, feeds->clock->rate,
+                       MAX_CLOCK_RATE);
     RV_TRY(make_track(f, scan, at->station, first_s, end_s, err));
     for (rv_feed *feed = feeds; feed < end; feed++) {
         for (double *t = &feed->first_s; t; t = t == &feed->first_s ? &feed->end_s : NULL) {
