@@ -218,6 +218,11 @@ rv_status rv_heap_layout_make(rv_heap_layout *l, rv_source *source, rv_survey *s
     rv_obs *obs = &source->obs;
     const rv_receiver *receiver;
     int64_t wild_bytes = rv_survey_settle(survey), timestamp, step;
+    if (survey->has_too_many_runs)
+        return rv_fail(err, RV_INPUT,
+                       "%s: its time stamps have more than %d gaps of over 2^31 ADC samples. Give "
+                       "fewer files at once, or cut the capture.",
+                       source->name, RV_MAX_RUNS - 1);
     int n_antennas = 0;
     bool all[RV_MAX_FENGINES];
     for (int id = 0; id < RV_MAX_FENGINES; id++) {

@@ -156,9 +156,11 @@ static rv_status tell_damage(const rv_spead_recording *rec, rv_notes *notes, rv_
     static const char *const advice[RV_N_FATES] = {
         [RV_PACKET_CUT] = "were cut short. Capture with a snapshot length of 9230 or more",
         [RV_PACKET_FRAGMENTED] = "are IP fragments. Capture where the link carries jumbo frames",
-        [RV_PACKET_MALFORMED] = "are malformed. Check the sender and the disk",
+        [RV_PACKET_MALFORMED] =
+            "are malformed, or of heaps over 16 MiB. Check the sender and the disk",
         [RV_PACKET_UNPLACED] = "lack item pointers, and follow no first packet of an F-engine heap",
-        [RV_PACKET_WILD] = "have a wild feng_id or frequency. Check the sender",
+        [RV_PACKET_WILD] =
+            "have a wild feng_id or frequency, such as an id over 2047. Check the sender",
     };
     const int64_t *n = rec->fates;
     for (int fate = RV_N_FATES - 1; fate >= 0; fate--) {

@@ -48,6 +48,8 @@ static int find_run(rv_survey *s, int64_t timestamp)
         if (s->runs[i].bytes < s->runs[lightest].bytes)
             lightest = i;
     }
+    if (s->n_runs == RV_MAX_RUNS && s->runs[lightest].bytes > s->displaced.bytes)
+        s->displaced = s->runs[lightest];
     int fresh = s->n_runs < RV_MAX_RUNS ? s->n_runs++ : lightest;
     s->runs[fresh] = (rv_run){timestamp, timestamp, 0};
     return fresh;
@@ -126,6 +128,11 @@ static int64_t settle_fengines(rv_survey *s)
     return dropped;
 }
 
+static bool is_wild(const rv_survey *s, const rv_run *run, int64_t most)
+{
+    return is_rare(s, run->bytes, most) || (run->first == run->last && run->bytes * 4 <= most);
+}
+
 static int64_t settle_runs(rv_survey *s)
 {
     int64_t most = 0, dropped = 0;
@@ -133,12 +140,13 @@ static int64_t settle_runs(rv_survey *s)
     for (int i = 0; i < s->n_runs; i++)
         most = RV_MAX(most, s->runs[i].bytes);
     for (const rv_run *run = s->runs; run < s->runs + s->n_runs; run++) {
-        if (is_rare(s, run->bytes, most) || (run->first == run->last && run->bytes * 4 <= most))
+        if (is_wild(s, run, most))
             dropped += run->bytes;
         else
             s->runs[n_kept++] = *run;
     }
     s->n_runs = n_kept;
+    s->has_too_many_runs = s->displaced.bytes > 0 && !is_wild(s, &s->displaced, most);
     qsort(s->runs, (size_t)n_kept, sizeof *s->runs, by_first);
     return dropped;
 }

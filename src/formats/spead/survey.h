@@ -26,7 +26,9 @@ typedef struct {
     rv_weighed streams[RV_SURVEYED_STREAMS]; /* a hash table, by frequency */
     rv_weighed stamps[RV_SURVEYED_STAMPS];   /* the first that came */
     rv_run runs[RV_MAX_RUNS];
+    rv_run displaced; /* the heaviest that there was no room for */
     int n_streams, n_stamps, n_runs, last_run;
+    bool has_too_many_runs; /* once settled */
 } rv_survey;
 
 /* `piece` is NULL if the packet has none. */
