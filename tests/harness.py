@@ -15,6 +15,7 @@ BUILD = Path(os.environ.get("REVIS_BUILD", ROOT / "build")).resolve()
 ENVIRONMENT = os.environ | {
     "ASAN_OPTIONS": "exitcode=99",
     "UBSAN_OPTIONS": "exitcode=99:halt_on_error=1:print_stacktrace=1",
+    "TSAN_OPTIONS": "exitcode=99:halt_on_error=1:atexit_sleep_ms=0",
     "LSAN_OPTIONS": f"suppressions={ROOT}/tests/leaks.txt:print_suppressions=0",
 }
 
