@@ -1,9 +1,20 @@
-/* A station's table of antennas. */
+/* A station's table of antennas, and the name of a bare file. */
 #include "formats/eda2/antennas.h"
+#include "formats/eda2/dump.h"
 #include "fuzz.h"
 
 #include <math.h>
 #include <stdio.h>
+
+static void index_bare(char *name)
+{
+    rv_input_file files[] = {{(char[]){"channel_cont_1_2_3.bin"}, .named = true, .size = 4096},
+                             {name, .named = true, .size = 4096}};
+    rv_eda2_dump dump;
+    if (rv_eda2_index(&dump, &(rv_inputs){files, 2}, &(rv_notes){0}, &(rv_error){""}) == RV_OK)
+        assert(dump.n_runs == 2 && dump.runs[0].samples.end == dump.runs[1].samples.first);
+    free(dump.runs);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -19,5 +30,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int a = 0; a < n_antennas; a++)
         assert(antennas[a].number == a && *antennas[a].name && isfinite(antennas[a].enu_m[2]));
     free(antennas);
+
+    char *name = fuzz_copy(data, size);
+    if (!strchr(name, '/'))
+        index_bare(name);
+    free(name);
     return 0;
 }

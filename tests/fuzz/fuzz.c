@@ -45,6 +45,15 @@ char *fuzz_copy(const uint8_t *data, size_t size)
     return memcpy(calloc(size + 1, 1), data, size);
 }
 
+char *fuzz_take_text(const uint8_t **data, size_t *size)
+{
+    char *text = fuzz_copy(*data, strnlen((const char *)*data, *size));
+    size_t taken = strlen(text) + (strlen(text) < *size);
+    *data += taken;
+    *size -= taken;
+    return text;
+}
+
 void fuzz_check_losses(const rv_obs *obs, const rv_block *block, int n_chans)
 {
     int64_t n_lost = 0;

@@ -21,6 +21,9 @@ void fuzz_write(rv_inputs *inputs, const char *name, const void *data, size_t si
 /* A new copy with a NUL after it. */
 char *fuzz_copy(const uint8_t *data, size_t size);
 
+/* A new copy of what comes before the next NUL, or of all. The input is moved on past that. */
+char *fuzz_take_text(const uint8_t **data, size_t *size);
+
 /* Asserts that the losses lie within a block of `n_chans` channels, and cover an empty one. */
 void fuzz_check_losses(const rv_obs *obs, const rv_block *block, int n_chans);
 

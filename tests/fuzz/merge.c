@@ -1,8 +1,8 @@
 /* A FITS piece. Its checksums are mended first, so that merging gets past them. */
-#include "merge/merge.h"
+#include "outputs.h"
+
 #include "base/infile.h"
 #include "formats/verify.h"
-#include "fuzz.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -27,19 +27,6 @@ static void mend_sums(const char *path, char *bytes)
     free(file.bytes);
 }
 
-static void merge(char *piece, const char *name)
-{
-    char output[4096];
-    snprintf(output, sizeof output, "%s/%s", fuzz_scratch(), name);
-    rv_merge m;
-    rv_error err;
-    const rv_merge_options options = {&piece, 1, output, .overwrite = true};
-    if (rv_merge_plan(&m, &options, &err) == RV_OK && rv_merge_run(&m, NULL, &err) == RV_OK)
-        for (size_t i = 0; i < json_array_size(m.paths); i++)
-            unlink(json_string_value(json_array_get(m.paths, i)));
-    rv_merge_free(&m);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < 6 || memcmp(data, "SIMPLE", 6) != 0)
@@ -50,8 +37,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     (void)rv_verify(path, &(rv_verdict){0}, &(rv_error){""});
     mend_sums(path, mended);
     fuzz_write(NULL, "piece_0of1", mended, size);
-    merge(path, "out.uvfits");
-    merge(path, "out.idifits");
+    fuzz_merge(path, "out.uvfits");
+    fuzz_merge(path, "out.idifits");
+    fuzz_merge(path, "out.sf");
     free(mended);
     return 0;
 }

@@ -12,9 +12,12 @@ import tarfile
 from pathlib import Path
 
 import captures
+import eda2
+import imaging
 import inputs
 import long_jobs
 import mwax
+import numpy as np
 import pytest
 import schedules
 import solutions
@@ -27,7 +30,8 @@ def values_seeds(_):
     quantities = ["50ms", "1.5 h", "40 kHz", "2GiB", "109,120-123, 4..5", "gps:1220738720.5"]
     times = ["2016-12-31T23:59:60.5Z", "2018y254d22h05m02s", "2018-254T22:05:02", "20180911T220502"]
     directions = ["83.63,22.01", "05:34:32,+22:00:52", "5h34m32s,-22d0'52\""]
-    return [text.encode() for text in quantities + times + directions]
+    others = ["udp://127.0.0.1+3:7148", "spead://239.1.2.255+1:9", "2-12:30", "1:30:00", "4G"]
+    return [text.encode() for text in quantities + times + directions + others]
 
 
 def numbers_seeds(_):
@@ -52,7 +56,8 @@ def catalogue_seeds(_):
 
 
 def eda2_seeds(_):
-    return [b"# title\r\na\t1 2 3\r\n'b',-1e1,2,3", b"idx name E N U flagged\n0 a 1 2 3 True\n"]
+    yield from [b"# title\r\na\t1 2 3\r\n'b',-1e1,2,3", b"idx name E N U flagged\n0 a 1 2 3 True\n"]
+    yield b"channel_cont_1_2_4.bin"
 
 
 def uvfits_seeds(revis):
@@ -206,6 +211,68 @@ def merge_seeds(revis):
             "correlate", "--vex=sky/sim.vex", "sky", "--nchan=4", "--shard=0/1", "-o", "a" + ending
         )
         yield Path("a_0of1" + ending).read_bytes()
+    revis("beam", "sky", "--raw", "--nchan=4", "-t100us", "--shard=0/1", "-o", "a.sf")
+    yield Path("a_0of1.sf").read_bytes()
+
+
+def companions_seeds(revis):
+    revis("simulate", "vdif", "-o", "sky", "--pcal=1MHz", "--antennas=2", "--duration=2ms")
+    job = ["sky", "--nchan=4", "--shard=0/1"]
+    revis("correlate", *job, "--vex=sky/sim.vex", "--pcal", "-o", "vis.uvfits")
+    revis("beam", *job, "--raw", "-t100us", "-o", "beam.fil")
+    return [path.read_bytes() for path in (Path("beam_0of1.fil.json"), *Path().glob("*.PCAL_*"))]
+
+
+def hdf5_seeds(revis):
+    """Each kind of `change` of hdf5.c, made to items all through the files."""
+    capture = captures.save_pcap(captures.Mode().packets(captures.noise(2)).values())
+    job = [capture, *captures.Mode().options, *captures.sky_options(2), "--spectra=128"]
+    revis("correlate", *job, "--phase-centre=zenith", "--shard=0/1", "-o", "a.uvh5")
+    os.rename("a_0of1.uvh5", "0.h5")
+    os.rename(eda2.write_hdf5(eda2.noise(40, 16), 0, buffer=10), "1.h5")
+    for which, n_items in enumerate((60, 5)):
+        yield bytes([which])
+        for item in range(n_items):
+            for action in range(5) if which else [item % 4]:
+                yield bytes([which, item, action, 1 + item % 3, item, *range(2, 18)])
+
+
+def model_seeds(_):
+    for pixels in (np.ones((4, 6), "f4"), np.ones((1, 3, 2, 2), "i2")):
+        bands = {"CTYPE3": "FREQ", "CRVAL3": 150e6, "CDELT3": 1e6, "CRPIX3": 1, "BSCALE": 2.0}
+        imaging.write_model(pixels, **bands)
+        yield Path("model.fits").read_bytes()
+
+
+def cgroup_seeds(_):
+    mount = "30 24 0:26 / /cg rw shared:9 - "
+    yield f"0::/a\n\0{mount}cgroup2 cgroup2 rw\n\0max 100000\n\x004096\n".encode()
+    yield f"4:cpu,memory:/a/b\n\0{mount}cgroup cgroup rw,cpu\0\0\x0050000\x00100000".encode()
+
+
+def options_seeds(revis):
+    """Every option that a command's help lists, with the example that it gives, or another."""
+    values = ["3", "1,2,3", "a=1,2", "0:5", "2s", "1/2", "dm=5,period=1s", "Aa=1us,2ps/s", "1x"]
+    for command in re.findall(r"^  (\w+) ", revis("--help").stdout, re.MULTILINE):
+        options = re.findall(r"\[(--[\w-]+)(?:=([^]|]*))?", revis(command, "--usage").stdout)
+        for i, (name, example) in enumerate(options):
+            is_value = not re.match("[A-Z]|$", example)
+            value = example if is_value else values[i % len(values)]
+            yield f"{command}\0{name}{f'={value}' * bool(example)}\0vdif".encode()
+
+
+def slurm_seeds(_):
+    submissions = [{"id": 7, "user_id": 1, "shards": [0, 1], "cluster": "c"}, {"id": 8}]
+    ledger = {"version": 1, "n_shards": 2, "n_integrations": 4, "n_bands": 2, "max_shards": 8}
+    ledger = json.dumps(ledger | {"merges": True, "submissions": submissions})
+    log = "revis task: started as job 7\nrevis: error: e\nrevis task: ended with status 3\n"
+    for name, answer in [
+        ("0of2_00001.uvh5.resume", "7_0 FAILED\n7_1 RUNNING\n8 PENDING\n"),
+        ("1of2_beam000.uvh5.partial", "Submitted batch job 5\n9;c\nMaxArraySize = 1001\n"),
+        ("--split=1s", "[-qv] [-o OUT] [--shard=I/N] [--split=8s]\nrevis: note: n\n"),
+        ("-qo", '["[--shard=I/N] [-o OUT]"]'),
+    ]:
+        yield "\0".join([ledger, log, name, answer]).encode()
 
 
 def plan_seeds(revis):
@@ -264,6 +331,12 @@ TARGETS = {
     "plan": (plan_seeds, 500),
     "candidates": (candidates_seeds, 3_000),
     "spectra": (spectra_seeds, 2_000),
+    "cgroup": (cgroup_seeds, 2_000),
+    "companions": (companions_seeds, 300),
+    "hdf5": (hdf5_seeds, 200),
+    "model": (model_seeds, 1_500),
+    "options": (options_seeds, 10_000),
+    "slurm": (slurm_seeds, 1_500),
 }
 
 
@@ -281,6 +354,10 @@ def test_fuzz(name, fast_revis):
         words = sorted({*re.findall(rb"[$&a-zA-Z][\w/-]{1,30}", b" ".join(seeds)), *AWKWARD})
         Path("words").write_bytes(b"".join(b'"%s"\n' % word for word in words))
         limits.append("-dict=words")
+    if name == "options":  # it prints
+        limits.append("-close_fd_mask=3")
+    if not seconds:  # leaks are then found once, at the end
+        limits += ["-detect_leaks=0", "-print_funcs=0"]
     done = run(program, *limits, "-timeout=25", "corpus", status=None, timeout=seconds + 600)
     culprits = [path.read_bytes().hex() for path in Path().glob("**/*-" + "?" * 40)]
     assert done.returncode == 0, f"{done.stderr[-6000:]}\ninput, in hex: {culprits}"

@@ -1,9 +1,41 @@
-/* The values of options: quantities, times, directions and lists. */
+/* The values of options: quantities, times, directions, lists, endpoints, and Slurm's limits. */
 #include "fuzz.h"
 
+#include "base/endpoint.h"
 #include "base/time.h"
+#include "submit/slurm.h"
 
+#include <arpa/inet.h>
 #include <math.h>
+#include <netdb.h>
+
+/* The linker puts these two in the place of the resolver, so that no name is ever looked up.
+ * NOLINTNEXTLINE(bugprone-reserved-identifier) */
+int __wrap_getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
+                       struct addrinfo **found)
+{
+    (void)service, (void)hints;
+    static struct sockaddr_in address;
+    static struct addrinfo only = {.ai_addr = (struct sockaddr *)&address};
+    *found = &only;
+    return inet_pton(AF_INET, host, &address.sin_addr) == 1 ? 0 : EAI_NONAME;
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+void __wrap_freeaddrinfo(struct addrinfo *found)
+{
+    (void)found;
+}
+
+static void check_endpoint(const char *text)
+{
+    rv_endpoint e;
+    if (rv_endpoint_parse(text, &e, &(rv_error){""}) != RV_OK)
+        return;
+    assert(e.port > 0 && e.n_addresses > 0 && e.n_addresses <= RV_MAX_ADDRESSES);
+    uint32_t last = ntohl(rv_endpoint_address(&e, e.n_addresses - 1).sin_addr.s_addr);
+    assert(last >= e.first && IN_MULTICAST(last) == rv_endpoint_is_multicast(&e));
+}
 
 static rv_status take_range(void *context, const char *item, rv_error *err)
 {
@@ -45,6 +77,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (rv_parse_when("", text, &when, &err) == RV_OK)
         check_when(when);
     rv_parse_list("", text, take_range, NULL, &err);
+    check_endpoint(text);
+    assert(!(rv_slurm_time_s(text) < 0) && !(rv_slurm_bytes(text) < 0));
     free(text);
     return 0;
 }
