@@ -18,6 +18,13 @@ dist-hook:
 	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name '*.o' \) \
 		-prune -exec rm -rf {} +
 
+# For a directory within another build, from which it differs only in its GPU back end: links revis
+# from that build's objects.
+.PHONY: borrowed-revis
+borrowed-revis: $(gpu_backend)
+	cd .. && $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o '$(abs_builddir)/revis' $(revis_OBJECTS) \
+		$(REVIS_LIBS) '$(abs_builddir)/$(gpu_backend)' $(GPU_LIBS)
+
 include src/local.am
 include man/local.am
 include jobs/local.am

@@ -1,8 +1,10 @@
-"""Fixtures for every test, and the count that ends a run."""
+"""Fixtures for every test, the choice of repeats, and the count that ends a run."""
 
+import itertools
 import os
 import shutil
 import signal
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,29 @@ from harness import BUILD, ROOT, Revis, lacking
 
 # A shell's background job ignores SIGINT, and so would every program that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+REPEAT_EVERY = 4
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fewer-repeats",
+        action="store_true",
+        help="of the tests that take both builds, run all on the sanitized one, "
+        f"and one in {REPEAT_EVERY} of each file on the released one",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--fewer-repeats"):
+        return
+    counters = defaultdict(itertools.count)
+
+    def is_kept(item):
+        build = item.callspec.params.get("revis") if hasattr(item, "callspec") else None
+        return build != "release" or next(counters[item.path]) % REPEAT_EVERY == 0
+
+    items[:] = filter(is_kept, items)
 
 
 @pytest.fixture(scope="session", params=["release", "sanitized"])

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import ROOT, run, tool
@@ -85,12 +86,16 @@ def test_clang_tidy():
         "max-nodes=10000",
     ]  # the default takes minutes
 
-    def findings(path):
-        done = run(*tidy, path, "--", *flags, *TARGET_FLAGS.get(path.parent.name, []), status=None)
+    def findings(paths):
+        target = TARGET_FLAGS.get(paths[0].parent.name, [])
+        done = run(*tidy, *paths, "--", *flags, *target, status=None)
         return done.stdout + done.stderr if done.returncode else ""
 
+    folders = defaultdict(list)  # one run for each, as starting takes a fifth of a file's time
+    for path in sources("*.c"):
+        folders[path.parent].append(path)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        report = "".join(pool.map(findings, sources("*.c")))
+        report = "".join(pool.map(findings, sorted(folders.values(), key=len, reverse=True)))
     assert not report, report
 
 

@@ -27,6 +27,7 @@ JOBS = {
     "mwax-fits": (long_jobs.legacy, ["-o", "out/a", "--format=mwax-fits", "--spectra=20"]),
     "shard-idi": (long_jobs.schedule, ["-o", "out/a.idifits", "--shard=1/2"]),
 }
+LONG = ["uvh5", "--start=0.6s", "--duration=403ms"]  # with enough tiles to be stopped among them
 
 
 @pytest.fixture(scope="module")
@@ -49,20 +50,20 @@ def empty_the_folder():
     Path("out").mkdir()
 
 
+def command(name, *more):
+    make, options = JOBS[name]
+    empty_the_folder()
+    inputs = make(np.random.default_rng(0))
+    return ["correlate", *inputs, *options, *more, "--device=cpu", "--resume"]
+
+
 def prepare(revis, name, *more):
     """The command, and what a single plain run of it leaves."""
-    make, options = JOBS[name]
-    job = ["correlate", *make(np.random.default_rng(0)), *options, *more, "--device=cpu"]
-    empty_the_folder()
-    revis(*job)
+    job = command(name, *more)
+    revis(*job[:-1])
     want = contents_of_folder("out")
     empty_the_folder()
-    return [*job, "--resume"], want
-
-
-def prepare_long(revis):
-    """With enough tiles to be stopped among them."""
-    return prepare(revis, "uvh5", "--start=0.6s", "--duration=403ms")
+    return job, want
 
 
 def assert_finished_files_are_whole(want):
@@ -144,7 +145,7 @@ def stop_part_way(revis, faults, job, number=signal.SIGTERM):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_keeps_the_work_and_it_is_not_done_again(fast_revis, revis, faults, number):
-    job, want = prepare_long(fast_revis)
+    job, want = prepare(fast_revis, *LONG)
     losses = fast_revis.correlate(*job[1:-1], "-o", "plain.uvh5")["losses"]
     stop_part_way(fast_revis, faults, job, number)
     assert 0 < done_fraction(revis, job) < 1
@@ -198,7 +199,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_changed_job_is_refused(fast_revis, faults, change, is_complete):
     options, act, status, words = CHANGES[change]
-    job, _ = prepare_long(fast_revis)
+    job = command(*LONG)
     fast_revis(*job) if is_complete else stop_part_way(fast_revis, faults, job)
     [path] = Path("out").iterdir()
     before = path.read_bytes()
@@ -215,7 +216,7 @@ def test_a_changed_job_is_refused(fast_revis, faults, change, is_complete):
 
 
 def test_other_spellings_threads_and_folders_are_the_same_job(fast_revis, revis, faults):
-    job, want = prepare_long(fast_revis)
+    job, want = prepare(fast_revis, *LONG)
     stop_part_way(fast_revis, faults, job)
     Path("moved").mkdir()
     for path in [*Path().glob("*.dat"), *Path().glob("*.metafits")]:
@@ -228,7 +229,7 @@ def test_other_spellings_threads_and_folders_are_the_same_job(fast_revis, revis,
 
 
 def test_files_that_are_not_ours_are_left_alone(revis):
-    job, _ = prepare(revis, "uvh5")
+    job = command("uvh5")
     for name, status, words in [("a.uvh5", 2, "--overwrite"), ("a.uvh5.resume", 3, "Remove it")]:
         Path("out", name).write_text("precious" * 100)
         assert words in revis(*job, status=status).stderr
@@ -237,7 +238,7 @@ def test_files_that_are_not_ours_are_left_alone(revis):
 
 
 def test_the_state_is_of_version_1_and_damage_is_noticed(fast_revis, revis, faults):
-    job, _ = prepare_long(fast_revis)
+    job = command(*LONG)
     stop_part_way(fast_revis, faults, job)
     state = Path("out/a.uvh5.resume")
     sound = state.read_bytes()
@@ -263,7 +264,7 @@ def test_the_state_is_of_version_1_and_damage_is_noticed(fast_revis, revis, faul
 
 
 def test_two_jobs_cannot_damage_one_output(fast_revis, faults):
-    job, want = prepare_long(fast_revis)
+    job, want = prepare(fast_revis, *LONG)
     with start_slowly(fast_revis, faults, job) as first:
         first.send_signal(signal.SIGSTOP)
         for second in (job, job[:-1], [*job, "--overwrite", "--no-cable-delays"]):
