@@ -28,13 +28,13 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--fewer-repeats"):
         return
-    counters = defaultdict(itertools.count)
-
-    def is_kept(item):
+    counters, kept, left_out = defaultdict(itertools.count), [], []
+    for item in items:
         build = item.callspec.params.get("revis") if hasattr(item, "callspec") else None
-        return build != "release" or next(counters[item.path]) % REPEAT_EVERY == 0
-
-    items[:] = filter(is_kept, items)
+        is_kept = build != "release" or next(counters[item.path]) % REPEAT_EVERY == 0
+        (kept if is_kept else left_out).append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 @pytest.fixture(scope="session", params=["release", "sanitized"])

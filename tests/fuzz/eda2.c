@@ -8,12 +8,15 @@
 
 static void index_bare(char *name)
 {
-    rv_input_file files[] = {{(char[]){"channel_cont_1_2_3.bin"}, .named = true, .size = 4096},
-                             {name, .named = true, .size = 4096}};
+    char first[] = "channel_cont_1_2_3.bin";
+    rv_input_file *files = calloc(2, sizeof *files);
+    for (int i = 0; i < 2; i++)
+        files[i] = (rv_input_file){i ? name : first, .named = true, .size = 4096};
     rv_eda2_dump dump;
     if (rv_eda2_index(&dump, &(rv_inputs){files, 2}, &(rv_notes){0}, &(rv_error){""}) == RV_OK)
         assert(dump.n_runs == 2 && dump.runs[0].samples.end == dump.runs[1].samples.first);
     free(dump.runs);
+    free(files);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

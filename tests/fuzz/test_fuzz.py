@@ -211,15 +211,15 @@ def merge_seeds(revis):
             "correlate", "--vex=sky/sim.vex", "sky", "--nchan=4", "--shard=0/1", "-o", "a" + ending
         )
         yield Path("a_0of1" + ending).read_bytes()
-    revis("beam", "sky", "--raw", "--nchan=4", "-t100us", "--shard=0/1", "-o", "a.sf")
+    revis("beam", "sky", "--vex=sky/sim.vex", "--nchan=4", "-t100us", "--shard=0/1", "-o", "a.sf")
     yield Path("a_0of1.sf").read_bytes()
 
 
 def companions_seeds(revis):
     revis("simulate", "vdif", "-o", "sky", "--pcal=1MHz", "--antennas=2", "--duration=2ms")
-    job = ["sky", "--nchan=4", "--shard=0/1"]
-    revis("correlate", *job, "--vex=sky/sim.vex", "--pcal", "-o", "vis.uvfits")
-    revis("beam", *job, "--raw", "-t100us", "-o", "beam.fil")
+    job = ["sky", "--nchan=4", "--shard=0/1", "--vex=sky/sim.vex"]
+    revis("correlate", *job, "--pcal", "-o", "vis.uvfits")
+    revis("beam", *job, "-t100us", "-o", "beam.fil")
     return [path.read_bytes() for path in (Path("beam_0of1.fil.json"), *Path().glob("*.PCAL_*"))]
 
 
