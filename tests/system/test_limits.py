@@ -272,6 +272,7 @@ NOT_REFUSALS = {
     "revis-correlate.1": "16 20",  # further GPUs stay idle
     "revis-delays.1": "5.5",
     "revis-eda2.7": "60",
+    "revis-fold.1": "15",
     "revis-fringe.1": "40 512",
     "revis-idifits.5": "1",
     "revis-inspect.1": "24 96",
