@@ -1,6 +1,7 @@
 """The real CUDA and HIP builds: their machine code, and how they run with a GPU and without."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -39,15 +40,17 @@ def build_for(device):
 
 def by_kernel(text, start):
     """Cuts a listing at each match of `start`, which ends where a mangled name begins."""
-    pieces = re.split(start + r"_ZL?\d+([a-z_]+)\d+rv_", text)
-    kernels = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    pieces = re.split(start + r"_ZL?\d+([a-z_]+)(?:IL\w+?EEv)?\d+rv_", text)
+    kernels = defaultdict(str)
+    for name, code in zip(pieces[1::2], pieces[2::2], strict=True):
+        kernels[name] += code
     assert set(kernels) >= KERNELS
     return kernels
 
 
 @pytest.mark.parametrize(
     ("arch", "instruction"),
-    [("sm_80", "IMMA.16832.S8.S8"), ("sm_90", "IMMA.16832.S8.S8"), ("sm_75", "IDP.4A.S8.S8")],
+    [("sm_80", "IMMA.16832.S8.S8"), ("sm_90a", "IGMMA.64x64x32.S8.S8"), ("sm_75", "IDP.4A.S8.S8")],
 )
 def test_cuda_machine_code(arch, instruction):
     listing = run(tool("cuobjdump"), "-sass", "-arch", arch, build_for("cuda") / "revis").stdout
