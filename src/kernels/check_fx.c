@@ -44,7 +44,7 @@ rv_status rv_fx_trial_init(rv_fx_trial *trial, int n_inputs, int n_chans, uint64
     for (int i = 0; i < n_inputs * RV_FX_TRIAL_SEGMENTS; i++) {
         rv_fx_segment *s = &trial->segments[i];
         *s = (rv_fx_segment){.n_gaps = i % 2 * 2, .turns = rv_signed_unit(state) / 2};
-        s->step = rv_random_unit(state);
+        s->step = i % RV_FX_TRIAL_SEGMENTS == 1 ? s[-1].step : rv_random_unit(state);
         s->slope = rv_signed_unit(state) / (float)(2 * n_chans);
         s->first = s->n_gaps ? -rv_random_below(state, 9) : rv_random_below(state, 2 * n_chans);
     }
@@ -62,16 +62,22 @@ static bool transform_input(const rv_fx *set, const rv_fx_band *band, int input,
 {
     int n_points = rv_fx_points(&band->inputs[input], band->n_chans);
     rv_fx_fft fft;
-    float *parts = calloc(2 * (size_t)n_points, sizeof *parts);
+    const size_t n = (size_t)n_points;
+    float *parts = calloc(4 * n, sizeof *parts);
     bool ready = rv_fx_fft_init(&fft, n_points, band->n_chans) && parts;
-    for (int t = 0; ready && t < band->n_segments; t++) {
-        int index = input * band->n_segments + t;
-        rv_fx_samples in = {parts, band->inputs[input].is_complex ? parts + n_points : NULL,
-                            n_points};
-        rv_fx_unpack(set, band, input, t, in);
+    const rv_fx *own = rv_fx_is_quick(n_points) ? set : rv_kernels_c.fx;
+    for (int t = 0, count; ready && t < band->n_segments; t += count) {
+        const int index = input * band->n_segments + t;
+        rv_fx_samples in[2];
+        count = t == 0 && own->transform_two ? 2 : 1;
+        for (int i = 0; i < count; i++) {
+            float *re = parts + 2 * n * (size_t)i;
+            in[i] = (rv_fx_samples){re, band->inputs[input].is_complex ? re + n : NULL, n_points};
+            rv_fx_unpack(set, band, input, t + i, in[i]);
+        }
         rv_fx_tune(&fft, band->segments[index].step);
-        (rv_fx_is_quick(n_points) ? set : rv_kernels_c.fx)
-            ->transform(&fft, in, &band->segments[index], spectra + (size_t)index * stride);
+        (count == 2 ? own->transform_two : own->transform)(
+            &fft, &band->segments[index], in, spectra + (size_t)index * stride, stride);
     }
     rv_fx_fft_free(&fft);
     free(parts);

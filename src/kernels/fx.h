@@ -90,12 +90,15 @@ typedef struct {
     float *bins;          /* in groups */
 } rv_fx_fold;
 
+/* `fft` has been tuned to the segments' step. Spectra are in groups, and `stride` floats apart. */
+typedef void rv_fx_transform(rv_fx_fft *fft, const rv_fx_segment *segments, const rv_fx_samples *in,
+                             float *spectra, size_t stride);
+
 typedef struct {
     void (*unpack)(const uint8_t *data, const rv_fx_input *input, int64_t first, rv_fx_samples out);
 
-    /* `fft` has been tuned to the segment's step. The spectrum is in groups. */
-    void (*transform)(rv_fx_fft *fft, rv_fx_samples in, const rv_fx_segment *segment,
-                      float *spectrum);
+    /* Of one segment, and of two if the set has the width for it. */
+    rv_fx_transform *transform, *transform_two;
 
     /* exp(2 pi i (turns + step j)) in whole groups, for transforms that are made another way. */
     void (*phasors)(double turns, double step, int n_groups, float *out);

@@ -1,6 +1,19 @@
 /* The VLBI kernels, for any instruction set. The file that includes this defines `floats` and
  * `words`, vectors of eight, and the operations on them that x86/fx_avx2.c describes. */
+#define WAYS 1
 #include "kernels/fx_fft_body.h"
+
+RV_INLINE float fraction_of(double turns)
+{
+    return (float)(turns - rint(turns));
+}
+
+static void phasors(double turns, double step, int n_groups, float *out)
+{
+    floats lane_step = all(fraction_of(step));
+    for (int g = 0; g < n_groups; g++, out += GROUP)
+        store_group(out, spin(all(fraction_of(turns + step * LANES * g)), lane_step));
+}
 
 typedef enum { NEAR_TABLE, NEAR_LINE, FAR_TABLE, FAR_LINE } packing;
 

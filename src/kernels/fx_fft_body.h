@@ -1,4 +1,5 @@
-/* The VLBI transform, for any instruction set; see fx_body.h. */
+/* The VLBI transform, for any instruction set; see fx_body.h. A vector has eight lanes for each of
+ * WAYS segments, which are transformed side by side. */
 #include "kernels/sets.h"
 
 #include "base/arith.h"
@@ -6,6 +7,14 @@
 #include <math.h>
 
 enum { LANES = RV_FX_LANES, GROUP = RV_FX_GROUP, RUN = RV_FX_RUN };
+enum { WIDE_LANES = WAYS * LANES, WIDE_GROUP = WAYS * GROUP, LAST = WAYS - 1 };
+
+#if WAYS == 1
+#define each(first, last) ((void)(last), all(first))
+#define load_each(first, last) ((void)(last), load(first))
+#define load_both load
+#define store_each(first, last, v) ((void)(last), store(first, v))
+#endif
 
 typedef struct {
     floats re, im;
@@ -13,13 +22,24 @@ typedef struct {
 
 RV_INLINE complexes load_group(const float *group)
 {
-    return (complexes){load(group), load(group + LANES)};
+    return (complexes){load(group), load(group + WIDE_LANES)};
+}
+
+/* From a table that serves every segment. */
+RV_INLINE complexes load_factors(const float *group)
+{
+    return (complexes){load_both(group), load_both(group + LANES)};
+}
+
+RV_INLINE size_t work_at(size_t group)
+{
+    return WAYS * rv_fx_work_at(group);
 }
 
 RV_INLINE void store_group(float *group, complexes v)
 {
     store(group, v.re);
-    store(group + LANES, v.im);
+    store(group + WIDE_LANES, v.im);
 }
 
 RV_INLINE complexes plus(complexes a, complexes b)
@@ -65,10 +85,10 @@ RV_INLINE complexes mirrored(complexes a, complexes sum)
 
 /* exp(2 pi i (turns + step * lane)), for a few turns at most. Taylor's series serves for a quarter
  * of the angle, which is then doubled twice. */
-RV_INLINE complexes spin(float turns, float step)
+RV_INLINE complexes spin(floats turns, floats step)
 {
     static const float lanes[LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
-    floats x = plus_product(all(turns), all(step), load(lanes));
+    floats x = plus_product(turns, step, load_both(lanes));
     x = product(subtract(x, nearest(x)), all((float)M_PI_2));
     floats xx = product(x, x), s = all(1.0f / 362880), c = all(1.0f / 40320);
     s = plus_product(all(1.0f / 120), xx, plus_product(all(-1.0f / 5040), xx, s));
@@ -77,18 +97,6 @@ RV_INLINE complexes spin(float turns, float step)
     c = plus_product(all(1), xx, plus_product(all(-0.5f), xx, c));
     complexes twice = {less_product(all(1), add(s, s), s), product(add(s, s), c)};
     return times(twice, twice);
-}
-
-RV_INLINE float fraction_of(double turns)
-{
-    return (float)(turns - rint(turns));
-}
-
-static void phasors(double turns, double step, int n_groups, float *out)
-{
-    float lane_step = fraction_of(step);
-    for (int g = 0; g < n_groups; g++, out += GROUP)
-        store_group(out, spin(fraction_of(turns + step * LANES * g), lane_step));
 }
 
 /* Finishes a radix-4 butterfly from the sums and differences of its even and odd inputs. */
@@ -102,13 +110,14 @@ RV_INLINE void store_four(float *out, size_t stride, complexes even_sum, complex
 }
 
 /* The sum and the difference of samples `at` and `at + half`, each times its own factor. */
-RV_INLINE void first_pair(bool is_complex, rv_fx_samples in, size_t at, size_t half, complexes f,
-                          complexes g, complexes out[2])
+RV_INLINE void first_pair(bool is_complex, const rv_fx_samples *in, size_t at, size_t half,
+                          complexes f, complexes g, complexes out[2])
 {
-    floats x = load(in.re + at), y = load(in.re + at + half);
+#define SAMPLES(part, at) load_each(in[0].part + (at), in[LAST].part + (at))
+    floats x = SAMPLES(re, at), y = SAMPLES(re, at + half);
     if (is_complex) {
-        complexes a = times((complexes){x, load(in.im + at)}, f);
-        out[0] = plus_times(a, (complexes){y, load(in.im + at + half)}, g);
+        complexes a = times((complexes){x, SAMPLES(im, at)}, f);
+        out[0] = plus_times(a, (complexes){y, SAMPLES(im, at + half)}, g);
         out[1] = mirrored(a, out[0]);
     } else {
         complexes a = {product(x, f.re), product(x, f.im)};
@@ -117,16 +126,16 @@ RV_INLINE void first_pair(bool is_complex, rv_fx_samples in, size_t at, size_t h
     }
 }
 
-RV_INLINE void first_pass(bool is_complex, int radix, const rv_fx_fft *fft, rv_fx_samples in)
+RV_INLINE void first_pass(bool is_complex, int radix, const rv_fx_fft *fft, const rv_fx_samples *in)
 {
     size_t half = (size_t)fft->n_points / 2, part = (size_t)(fft->n_points / radix);
     complexes f[4], even[2], odd[2];
-    size_t stride = rv_fx_work_at(part / LANES), run = RV_MIN(part, (size_t)RUN * LANES);
+    size_t stride = work_at(part / LANES), run = RV_MIN(part, (size_t)RUN * LANES);
     float *out = fft->work;
     for (int r = 0; r < radix; r++)
-        f[r] = load_group(fft->firsts[r]);
-    for (size_t at = 0; at < part; out += GROUP) {
-        for (size_t end = at + run; at < end; at += LANES, out += GROUP) {
+        f[r] = load_factors(fft->firsts[r]);
+    for (size_t at = 0; at < part; out += WIDE_GROUP) {
+        for (size_t end = at + run; at < end; at += LANES, out += WIDE_GROUP) {
             first_pair(is_complex, in, at, half, f[0], f[radix / 2], even);
             if (radix == 4) {
                 first_pair(is_complex, in, at + part, half, f[1], f[3], odd);
@@ -146,7 +155,7 @@ RV_INLINE void split(float *at, size_t stride, size_t count, float twiddles[3][2
     for (int r = 0; r < 3; r++)
         w[r] = (complexes){all(twiddles[r][0]), all(twiddles[r][1])};
     RV_VECTORISE
-    for (size_t i = 0; i < count; i++, at += GROUP) {
+    for (size_t i = 0; i < count; i++, at += WIDE_GROUP) {
         complexes a = load_group(at), c = times(load_group(at + stride), w[0]);
         complexes even = plus_times(a, load_group(at + 2 * stride), w[1]);
         complexes odd = plus_times(c, load_group(at + 3 * stride), w[2]);
@@ -157,8 +166,8 @@ RV_INLINE void split(float *at, size_t stride, size_t count, float twiddles[3][2
 /* Splits the blocks of `length` groups that make up `count`, which lie together. */
 RV_INLINE void split_run(float *at, size_t length, size_t count, float (*twiddles)[3][2])
 {
-    for (size_t done = 0; done < count; done += length, at += length * GROUP)
-        split(at, length / 4 * GROUP, length / 4, *twiddles++);
+    for (size_t done = 0; done < count; done += length, at += length * WIDE_GROUP)
+        split(at, length / 4 * WIDE_GROUP, length / 4, *twiddles++);
 }
 
 /* Goes depth first, so that a run is in cache for all its later levels. */
@@ -167,7 +176,7 @@ static void middle_passes(const rv_fx_fft *fft)
     size_t total = (size_t)fft->n_points / LANES, run = RV_MIN(total, (size_t)RUN);
     int top = __builtin_ctzl(total / (size_t)fft->first_radix);
     for (size_t start = 0; start < total; start += run) {
-        float *at = fft->work + rv_fx_work_at(start);
+        float *at = fft->work + work_at(start);
         float(*level)[3][2] = fft->twiddles;
         for (int order = top; order > 0; level += total >> order, order -= 2) {
             size_t length = (size_t)1 << order;
@@ -178,7 +187,7 @@ static void middle_passes(const rv_fx_fft *fft)
             else if (length == RUN)
                 split_run(at, RUN, run, level + start / RUN);
             for (size_t i = 0; length > RUN && start % length == 0 && i < length / 4; i += RUN)
-                split(at + rv_fx_work_at(i), rv_fx_work_at(length / 4), RUN, level[start >> order]);
+                split(at + work_at(i), work_at(length / 4), RUN, level[start >> order]);
         }
     }
 }
@@ -190,17 +199,18 @@ RV_INLINE void load_lanes(const float *work, const uint32_t *places, const float
     floats parts[2][4];
     RV_UNROLL
     for (int part = 0; part < 2; part++) {
-        const float *from = work + (size_t)(part * LANES + first);
+        const float *from = work + (size_t)part * WIDE_LANES;
         RV_UNROLL
         for (int i = 0; i < 4; i++)
-            parts[part][i] = load_halves(from + places[i], from + places[i + 4]);
+            parts[part][i] = load_halves(from + (size_t)WAYS * places[i],
+                                         from + (size_t)WAYS * places[i + 4], first);
         transpose_halves(parts[part]);
     }
     RV_UNROLL
     for (int i = 0; i < 4; i++) {
         out[i] = (complexes){parts[0][i], parts[1][i]};
         if (first + i > 0)
-            out[i] = times(out[i], load_group(joins + (size_t)(first + i - 1) * GROUP));
+            out[i] = times(out[i], load_factors(joins + (size_t)(first + i - 1) * GROUP));
     }
 }
 
@@ -232,49 +242,55 @@ RV_INLINE void join_lanes(const complexes low[4], const complexes high[4], compl
 }
 
 /* The segment's own phase and slope are a factor for each output, times one for each group. */
-RV_INLINE void last_pass(int n_outputs, const rv_fx_fft *fft, const rv_fx_segment *segment,
-                         float *spectrum)
+RV_INLINE void last_pass(int n_outputs, const rv_fx_fft *fft, const rv_fx_segment *segments,
+                         float *spectrum, float *last_spectrum)
 {
     size_t length = (size_t)fft->n_points / LANES;
     const float *work = fft->work, *joins = fft->joins;
     const uint32_t *places = fft->places;
-    float slope = segment->slope, coarse[GROUP] = {0};
+    const floats slope = each(segments->slope, segments[LAST].slope);
+    const floats turns = each((float)segments->turns, (float)segments[LAST].turns);
+    float coarse[WIDE_GROUP] = {0};
     complexes fine[LANES];
     for (int q = 0; q < n_outputs; q++)
-        fine[q] = spin((float)segment->turns + slope * (float)(length * (size_t)q), slope);
+        fine[q] = spin(plus_product(turns, slope, all((float)(length * (size_t)q))), slope);
 
     for (size_t k = 0; k < length; k += LANES, joins += (size_t)(LANES - 1) * GROUP) {
-        size_t lane = k / LANES % LANES;
-        if (lane == 0)
-            store_group(coarse, spin(slope * (float)k, slope * LANES));
+        const float *re = coarse + k / LANES % LANES, *im = re + WIDE_LANES;
+        if (re == coarse)
+            store_group(coarse, spin(product(slope, all((float)k)), product(slope, all(LANES))));
         complexes low[4], high[4], out[LANES];
         load_lanes(work, places + k, joins, 0, low);
         load_lanes(work, places + k, joins, 4, high);
         join_lanes(low, high, out);
-        complexes factor = {all(coarse[lane]), all(coarse[LANES + lane])};
+        complexes factor = {each(*re, re[WIDE_LANES - LANES]), each(*im, im[WIDE_LANES - LANES])};
         RV_UNROLL
-        for (int q = 0; q < n_outputs; q++)
-            store_group(spectrum + 2 * (k + length * (size_t)q),
-                        times(out[q], times(fine[q], factor)));
+        for (int q = 0; q < n_outputs; q++) {
+            const size_t at = 2 * (k + length * (size_t)q);
+            const complexes v = times(out[q], times(fine[q], factor));
+            store_each(spectrum + at, last_spectrum + at, v.re);
+            store_each(spectrum + at + LANES, last_spectrum + at + LANES, v.im);
+        }
     }
 }
 
-RV_INLINE void all_passes(bool is_complex, const rv_fx_fft *fft, rv_fx_samples in,
-                          const rv_fx_segment *segment, float *spectrum)
+RV_INLINE void all_passes(bool is_complex, const rv_fx_fft *fft, const rv_fx_segment *segments,
+                          const rv_fx_samples *shared, float *spectra, size_t stride)
 {
+    const rv_fx_samples in[2] = {shared[0], shared[LAST]};
     if (fft->first_radix == 4)
         first_pass(is_complex, 4, fft, in);
     else
         first_pass(is_complex, 2, fft, in);
     middle_passes(fft);
-    last_pass(is_complex ? LANES : LANES / 2, fft, segment, spectrum);
+    last_pass(is_complex ? LANES : LANES / 2, fft, segments, spectra, spectra + LAST * stride);
 }
 
-static void transform(rv_fx_fft *fft, rv_fx_samples in, const rv_fx_segment *segment,
-                      float *spectrum)
+static void transform(rv_fx_fft *fft, const rv_fx_segment *segments, const rv_fx_samples *in,
+                      float *spectra, size_t stride)
 {
-    if (in.im)
-        all_passes(true, fft, in, segment, spectrum);
+    if (in->im)
+        all_passes(true, fft, segments, in, spectra, stride);
     else
-        all_passes(false, fft, in, segment, spectrum);
+        all_passes(false, fft, segments, in, spectra, stride);
 }

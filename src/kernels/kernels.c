@@ -40,7 +40,7 @@ static bool has_avx512(void)
 static const rv_kernels avx512 = {
     "avx512",       has_avx512,        {rv_across_inputs_avx512, rv_across_channels_avx512},
     rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
-    &rv_fx_avx2,    &rv_pulsar_avx512};
+    &rv_fx_avx512,  &rv_pulsar_avx512};
 #endif
 
 #ifdef RV_HAVE_VNNI
@@ -52,7 +52,7 @@ static bool has_vnni(void)
 static const rv_kernels vnni = {
     "vnni",         has_vnni,          {rv_across_inputs_vnni, rv_across_channels_vnni},
     rv_gather_avx2, &rv_spectral_avx2, &rv_gridding_avx2,
-    &rv_fx_avx2,    &rv_pulsar_avx512};
+    &rv_fx_avx512,  &rv_pulsar_avx512};
 #endif
 
 #ifdef RV_HAVE_NEON

@@ -30,7 +30,7 @@ void rv_across_inputs_neon(const rv_multiply *job);
 void rv_across_channels_neon(const rv_multiply *job);
 
 extern const rv_gridding rv_gridding_c, rv_gridding_avx2, rv_gridding_neon;
-extern const rv_fx rv_fx_c, rv_fx_avx2, rv_fx_neon;
+extern const rv_fx rv_fx_c, rv_fx_avx2, rv_fx_avx512, rv_fx_neon;
 extern const rv_pulsar_steps rv_pulsar_c, rv_pulsar_avx2, rv_pulsar_avx512, rv_pulsar_neon;
 
 /* Multiplies re + i im by a * conj(b). */

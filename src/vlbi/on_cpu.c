@@ -16,7 +16,8 @@ static const double STALE_TURNS = 1e-6; /* of error over a segment, before the F
 typedef struct {
     rv_fx_fft fft;
     fftwf_plan plan;
-    float *parts[2]; /* with margins */
+    float *parts; /* of `in`, with margins */
+    rv_fx_samples in[2];
 } transformer;
 
 struct rv_fx_cpu {
@@ -49,17 +50,19 @@ static size_t spectra_bytes(int n_inputs, int n_chans)
 
 size_t rv_fx_cpu_bytes(int n_inputs, int n_chans, bool multiplies)
 {
-    return 72 * (size_t)n_chans +
+    return 88 * (size_t)n_chans +
            (multiplies ? spectra_bytes(n_inputs, n_chans) + rv_fx_fft_bytes(3 * n_chans) : 0);
 }
 
 static bool init_kind(rv_fx_cpu *c, transformer *t, int n_points, bool multiplies)
 {
-    size_t bytes = ((size_t)n_points + 2 * (size_t)RV_FX_MARGIN) * sizeof(float);
-    for (int i = 0; i < (n_points == c->n_chans ? 2 : 1); i++) {
-        if (!(t->parts[i] = rv_buffer_new(bytes)))
-            return false;
-        memset(t->parts[i], 0, bytes);
+    const size_t room = (size_t)rv_fx_groups(n_points) * RV_FX_LANES + 2 * (size_t)RV_FX_MARGIN;
+    const size_t n_parts = n_points == c->n_chans ? 2 : 1;
+    if (!(t->parts = rv_buffer_zeroed(2 * n_parts * room * sizeof(float))))
+        return false;
+    for (size_t i = 0; i < 2; i++) {
+        float *re = t->parts + i * n_parts * room + RV_FX_MARGIN;
+        t->in[i] = (rv_fx_samples){re, n_parts == 2 ? re + room : NULL, n_points};
     }
     if (!multiplies || rv_fx_is_quick(n_points))
         return !multiplies || rv_fx_fft_init(&t->fft, n_points, c->n_chans);
@@ -99,8 +102,7 @@ void rv_fx_cpu_free(rv_fx_cpu *c)
         rv_fx_fft_free(&t->fft);
         if (t->plan)
             fftwf_destroy_plan(t->plan);
-        free(t->parts[0]);
-        free(t->parts[1]);
+        free(t->parts);
     }
     free(c->spectra);
     free(c->factors);
@@ -155,32 +157,41 @@ static bool is_all_gap(const rv_fx_band *band, const rv_fx_segment *s, int n_poi
            band->gaps[s->first_gap].end - n_points >= s->first;
 }
 
+static bool is_tuned(const rv_fx_fft *fft, const rv_fx_segment *s)
+{
+    return fabs(s->step - fft->step) * fft->n_points < STALE_TURNS;
+}
+
 /* `spectra` may be NULL. */
 static void run_input(rv_fx_cpu *c, const rv_fx_band *band, int input, rv_span batch,
                       rv_folder *folder, float *spectra)
 {
+    const rv_fx *k = c->kernels;
     transformer *t = &c->kinds[band->inputs[input].is_complex];
-    rv_fx_samples in = {t->parts[0] + RV_FX_MARGIN, t->parts[1] ? t->parts[1] + RV_FX_MARGIN : NULL,
-                        rv_fx_points(&band->inputs[input], c->n_chans)};
     t->fft.step = NAN; /* so that no result depends on what this thread did before */
     for (int64_t m = batch.first; m < batch.end; m++) {
         const rv_fx_segment *s = &band->segments[(int64_t)input * band->n_segments + m];
         float *spectrum = spectra ? spectra + (size_t)(m - batch.first) * c->stride : NULL;
-        if (is_all_gap(band, s, in.count)) {
+        if (is_all_gap(band, s, t->in->count)) {
             if (spectrum)
                 memset(spectrum, 0, c->stride * sizeof *spectrum);
             continue;
         }
-        rv_fx_unpack(c->kernels, band, input, (int)m, in);
-        if (folder)
-            rv_folder_add(folder, c->kernels, in, s->first, c->factors);
-        if (spectrum && t->plan) {
-            transform_by_fftw(c, t->plan, in, s, spectrum);
-        } else if (spectrum) {
-            if (!(fabs(s->step - t->fft.step) * in.count < STALE_TURNS))
-                rv_fx_tune(&t->fft, s->step);
-            c->kernels->transform(&t->fft, in, s, spectrum);
+        const bool is_quick = spectrum && !t->plan;
+        if (is_quick && !is_tuned(&t->fft, s))
+            rv_fx_tune(&t->fft, s->step);
+        const bool takes_two = is_quick && k->transform_two && m + 1 < batch.end &&
+                               is_tuned(&t->fft, s + 1) && !is_all_gap(band, s + 1, t->in->count);
+        for (int i = 0; i <= takes_two; i++) {
+            rv_fx_unpack(k, band, input, (int)m + i, t->in[i]);
+            if (folder)
+                rv_folder_add(folder, k, t->in[i], s[i].first, c->factors);
         }
+        if (is_quick)
+            (takes_two ? k->transform_two : k->transform)(&t->fft, s, t->in, spectrum, c->stride);
+        else if (spectrum)
+            transform_by_fftw(c, t->plan, *t->in, s, spectrum);
+        m += takes_two;
     }
 }
 

@@ -36,14 +36,14 @@ RV_INLINE floats all(float x)
     return (floats){vdupq_n_f32(x), vdupq_n_f32(x)};
 }
 
-RV_INLINE floats load_halves(const float *low, const float *high)
+RV_INLINE floats load_halves(const float *low, const float *high, int first)
 {
-    return (floats){vld1q_f32(low), vld1q_f32(high)};
+    return (floats){vld1q_f32(low + first), vld1q_f32(high + first)};
 }
 
 RV_INLINE floats load(const float *from)
 {
-    return load_halves(from, from + 4);
+    return load_halves(from, from + 4, 0);
 }
 
 RV_INLINE void store(float *to, floats v)
@@ -136,4 +136,4 @@ RV_INLINE floats masked_to_floats(words codes, words mask, words flip)
 
 #include "kernels/fx_body.h"
 
-const rv_fx rv_fx_neon = {unpack, transform, phasors, multiply, fold};
+const rv_fx rv_fx_neon = {unpack, transform, NULL, phasors, multiply, fold};

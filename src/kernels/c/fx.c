@@ -47,13 +47,14 @@ static const double complex *fourier(size_t n, double complex *in, double comple
     return in;
 }
 
-static void transform(rv_fx_fft *fft, rv_fx_samples in, const rv_fx_segment *segment,
-                      float *spectrum)
+static void transform(rv_fx_fft *fft, const rv_fx_segment *segment, const rv_fx_samples *in,
+                      float *spectrum, size_t stride)
 {
+    (void)stride;
     size_t n = (size_t)fft->n_points;
     double complex *points = (double complex *)(void *)fft->work, *roots = points + 2 * n;
     for (size_t j = 0; j < n; j++) {
-        points[j] = (in.re[j] + (in.im ? in.im[j] * I : 0)) *
+        points[j] = (in->re[j] + (in->im ? in->im[j] * I : 0)) *
                     rv_phasor(segment->turns + segment->step * (double)j);
         roots[j] = rv_phasor(-(double)j / (double)n);
     }
@@ -101,4 +102,4 @@ static void fold(const rv_fx_fold *job)
     }
 }
 
-const rv_fx rv_fx_c = {unpack, transform, phasors, multiply, fold};
+const rv_fx rv_fx_c = {unpack, transform, NULL, phasors, multiply, fold};

@@ -1,4 +1,3 @@
-/* The layout of spectra is in eights, so the AVX-512 sets use these too. */
 #include "kernels/x86/common.h"
 
 typedef __m256 floats;
@@ -26,10 +25,11 @@ RV_INLINE floats load(const float *from)
     return v;
 }
 
-/* Four floats from each place. */
-RV_INLINE floats load_halves(const float *low, const float *high)
+/* Four floats from each place, starting at number `first`. */
+RV_INLINE floats load_halves(const float *low, const float *high, int first)
 {
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low + first)),
+                                _mm_loadu_ps(high + first), 1);
 }
 
 /* Transposes the 4 x 4 low halves, and the high ones. */
@@ -65,4 +65,4 @@ RV_INLINE floats masked_to_floats(words codes, words mask, words flip)
 
 #include "kernels/fx_body.h"
 
-const rv_fx rv_fx_avx2 = {unpack, transform, phasors, multiply, fold};
+const rv_fx rv_fx_avx2 = {unpack, transform, NULL, phasors, multiply, fold};
