@@ -284,7 +284,7 @@ static void add_folds(const rv_multiply *job, int chan, int n_folds, const doubl
 static void add_folded_cells(const rv_multiply *job, const rv_matrix_steps *steps, int n_folds)
 {
     const rv_samples *in = &job->in;
-    _Alignas(64) double tile[2 * RV_TILE_SUMS];
+    _Alignas(64) double tile[2 * RV_TILE_SUMS] = {0};
     size_t offsets[RV_TILE];
     rv_multiply folded = {*in, .scratch = job->scratch};
     folded.in.offsets = offsets;

@@ -5,7 +5,8 @@
 
 #include "kernels/across_inputs.h"
 
-enum { RV_STAGING_BYTES = RV_TILE * (sizeof(rv_pluck) + sizeof(size_t) + 5 * 2) }; /* for a group */
+/* For a group. */
+enum { RV_STAGING_BYTES = RV_TILE * (sizeof(rv_pluck) + sizeof(size_t) + 5 * sizeof(int8_t[2])) };
 
 typedef struct {
     const rv_samples *in;

@@ -102,7 +102,8 @@ def pulsars(scratch):
     shape = ["--nchan=4096", "--time-res=64us", f"--duration={2**19 * 64e-6}s"]
     revis("simulate", "filterbank", "-o", scratch, *shape, "--pulsar=period=21.3ms,dm=80,power=.01")
     data, random = scratch / "beam.fil", np.random.default_rng(1)
-    np.savetxt(scratch / "list", [[0.0213, 80], *random.uniform([0.002, 0], [0.049, 500], (127, 2))])
+    others = random.uniform([0.002, 0], [0.049, 500], (127, 2))
+    np.savetxt(scratch / "list", [[0.0213, 80], *others])
     for name, key, measure, job in [
         ("pulses, DM 0 to 250", "pulses", "snr", ["search", "--dm=0:250", "--no-periodic"]),
         ("periods, 20 drifts", "periodic", "sigma", ["search", "--dm=75:85", "--zmax=20"]),

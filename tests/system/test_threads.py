@@ -47,11 +47,11 @@ def test_a_planted_race_is_reported(watched):
     assert "ThreadSanitizer: data race" in watched("race")(status=99).stderr
 
 
-def assert_same_as_one_thread(threads, fast_revis, *job, name="out.uvh5"):
+def assert_same_as_one_thread(threads, *job, name="out.uvh5"):
     for folder in ("one", "three"):
         Path(folder).mkdir()
     summary = threads.correlate(*job, "-j3", "-o", f"three/{name}")
-    fast_revis("correlate", *job, "--device=cpu", "-j1", "-o", f"one/{name}")
+    threads("correlate", *job, "-j1", "-o", f"one/{name}")
     assert contents_of_folder("three") == contents_of_folder("one")
     assert summary["n_work_units"] > 2
     return summary
@@ -65,36 +65,36 @@ def assert_same_as_one_thread(threads, fast_revis, *job, name="out.uvh5"):
         (long_jobs.threads, "out.uvh5", []),
     ],
 )
-def test_correlating(threads, fast_revis, make, name, options):
+def test_correlating(threads, make, name, options):
     job = make(np.random.default_rng(0))
-    assert_same_as_one_thread(threads, fast_revis, *job, *options, name=name)
+    assert_same_as_one_thread(threads, *job, *options, name=name)
 
 
-def test_vlbi(threads, fast_revis):
+def test_vlbi(threads):
     job = inputs.make(inputs.schedule)[:-3]
-    assert_same_as_one_thread(threads, fast_revis, *job, "-t0.5s", "--pcal", name="out.idifits")
+    assert_same_as_one_thread(threads, *job, "-t0.5s", "--pcal", name="out.idifits")
 
 
-def test_a_capture_is_indexed_in_parts(threads, fast_revis):
+def test_a_capture_is_indexed_in_parts(threads):
     """A part is of 8 MiB. Each stream is a unit of work."""
     voltages = captures.noise(2, 32, 25600)
     modes = [captures.Mode(spectra=256, payload=8192, first_chan=32 * i) for i in range(3)]
     path = captures.save_pcap(p for mode in modes for p in mode.packets(voltages).values())
     job = [path, *modes[0].options, "--raw", "--spectra=256", "--duration=2ms"]
-    assert_same_as_one_thread(threads, fast_revis, *job)
+    assert_same_as_one_thread(threads, *job)
 
 
-def test_rows_that_only_hdf5_can_read(threads, fast_revis):
+def test_rows_that_only_hdf5_can_read(threads):
     storage = {"compression": "gzip", "chunks": (4096, 32)}
     path = eda2.write_hdf5(eda2.noise(200_000, 16) // 64, 0, storage=storage)
     job = [path, "--raw", "--spectra=70000", "--select-antennas=0"]
-    assert_same_as_one_thread(threads, fast_revis, *job)
+    assert_same_as_one_thread(threads, *job)
 
 
-def test_slices_with_checkpoints(threads, fast_revis):
+def test_slices_with_checkpoints(threads):
     path = vdif.Station(bits=8, n_chans=512, frame_samples=8, n_frames=1000).write()
     job = [path, "--raw", "--spectra=3000", "-c100", "--resume"]
-    summary = assert_same_as_one_thread(threads, fast_revis, *job)
+    summary = assert_same_as_one_thread(threads, *job)
     assert summary["n_work_units"] > summary["n_integrations"]
 
 

@@ -156,7 +156,7 @@ DEVICE fragment inverted(fragment f)
 
 DEVICE int sum_row(int i)
 {
-    return lane() / 16 * LANE_SUMS + i;
+    return afresh(lane()) / 16 * LANE_SUMS + i;
 }
 
 DEVICE int sum_column(int)
@@ -168,11 +168,11 @@ DEVICE void multiply_add(int *sums, fragment a, fragment b)
 {
     ROLLED
     for (int word = 0; word < RV_GPU_STEP / 4; word++) {
+        const uint32_t *rows = a.words + 4 * vector_of(sum_row(0), word / 4) + word % 4;
+        uint32_t column = b.words[4 * vector_of(sum_column(0), word / 4) + word % 4] ^ b.flip;
         UNROLL
         for (int i = 0; i < LANE_SUMS; i++)
-            sums[i] = dot_bytes(a.words[4 * vector_of(sum_row(i), word / 4) + word % 4] ^ a.flip,
-                                b.words[4 * vector_of(sum_column(i), word / 4) + word % 4] ^ b.flip,
-                                sums[i]);
+            sums[i] = dot_bytes(rows[4 * vector_of(i, 0)] ^ a.flip, column, sums[i]);
     }
 }
 

@@ -75,6 +75,8 @@ DEVICE int afresh(int value)
 {
 #ifdef __CUDA_ARCH__
     asm volatile("" : "+r"(value));
+#elif defined(__HIP_DEVICE_COMPILE__)
+    asm volatile("" : "+v"(value));
 #endif
     return value;
 }
