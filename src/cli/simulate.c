@@ -290,6 +290,9 @@ static void check_arguments(arguments *args)
     if (simulators[args->kind] != rv_simulate_mwax &&
         (o->oversampled || o->track_delays || o->lost_fraction > 0))
         cli_usage_error("--oversampled, --track-delays and --drop are for mwax. Leave them out.");
+    if (simulators[args->kind] != rv_simulate_spead && o->n_antennas > RV_MAX_STATIONS)
+        cli_usage_error("--antennas: at most %d, except for spead. Ask for fewer.",
+                        RV_MAX_STATIONS);
     bool is_filterbank = simulators[args->kind] == rv_simulate_filterbank;
     for (int i = 0; i < o->n_sources; i++)
         if (o->sources[i].pulses.width_s > 0 && (simulators[args->kind] == rv_simulate_mwax ||
@@ -324,7 +327,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case OVERSAMPLED: o->oversampled = true; break;
     case TRACK_DELAYS: o->track_delays = true; break;
     case DROP: o->lost_fraction = cli_chance("--drop", text); break;
-    case ANTENNAS: o->n_antennas = (int)cli_integer("--antennas", text, 1, RV_MAX_STATIONS); break;
+    case ANTENNAS:
+        o->n_antennas = (int)cli_integer("--antennas", text, 1, RV_MAX_INPUTS / 2);
+        break;
     case BITS: o->bits = (int)add_setting(&o->vlbi, RV_SET_BITS, text); break;
     case SAMPLING: o->sampling = cli_sampling(text); break;
     case SAMPLE_RATE: o->sample_rate_hz = cli_positive("--sample-rate", text, RV_HERTZ); break;

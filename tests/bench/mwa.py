@@ -79,9 +79,9 @@ def measure(sky, scratch, kernel):
 
 def report(s, peak_mib, longer_peak_mib):
     floors = s["multiply floor"] + s["I/O floor"]
-    row("kernel / multiply floor", s["kernel"] / s["multiply floor"], "at most 1.0")
+    row("kernel / multiply floor", s["kernel"] / s["multiply floor"], "under 0.9")
     for name in ("to MWAX FITS", "to UVH5"):
-        row(f"whole command {name} / both floors", s[name] / floors, "at most 1.5")
+        row(f"whole command {name} / both floors", s[name] / floors, "at most 1.15")
     row("default corrections / --raw", s["to UVH5, corrected"] / s["to UVH5"], "at most 1.3")
     if "cherk, AVX2" in s:
         row("cherk / whole command, AVX2", s["cherk, AVX2"] / s["to UVH5, AVX2"], "at least 2.5")

@@ -57,16 +57,20 @@ def measure(name, folder, inputs, *options):
         out.unlink()
         facts = timing.facts_of(done)
         n, n_samples = facts["n_inputs"], facts["losses"]["total_samples"]
-        multiply_s = min(
-            multiply_s, floor_s("multiply", facts["kernel"], int(2 * (n + 1) * n_samples))
-        )
-        share = facts["duration_s"] if source == folder else 1
-        io_s = timing.io_floor_s(inputs, facts["output_bytes"], folder, min(share, 1))
-        io_s += max(share - 1, 0) * timing.io_floor_s(inputs, 0, folder)
+        # Only VNNI and NEON multiply whole bytes exactly. The others take 16-bit products.
+        is_wide = source != folder and facts["kernel"] in ("avx2", "avx512")
+        n_products = 2 * (n + 1) * n_samples * (2 if is_wide else 1)
+        multiply_s = min(multiply_s, floor_s("multiply", facts["kernel"], int(n_products)))
+        io_s = timing.io_floor_s([], facts["output_bytes"], folder)
+        if source == folder:
+            share = min(facts["duration_s"], 1)
+            io_s += timing.io_floor_s(inputs, 0, folder, share) * facts["duration_s"] / share
+        else:
+            io_s += floor_s("pcap", source)
         best_s, floors_s = min(best_s, done.cpu_s), min(floors_s, multiply_s + io_s)
     print(
         f"{name:<48}{best_s:7.2f} s; floors {multiply_s:6.2f} + {floors_s - multiply_s:5.2f} s;"
-        f"{best_s / floors_s:6.2f} x",
+        f"{best_s / floors_s:6.2f} x   at most 2",
         flush=True,
     )
 

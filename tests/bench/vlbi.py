@@ -45,7 +45,7 @@ def main():
         write(LONG_S)
         long_mib = run(REVIS, "correlate", *job, "--pcal", cores=CORES[:2]).peak_mib
     timing.print_seconds(kernel, s)
-    row("correlate --pcal / FFTW", s["correlate --pcal"] / s["FFTW"], "at most 1.6")
+    row("correlate --pcal / FFTW", s["correlate --pcal"] / s["FFTW"], "at most 1.0")
     row("phase-cal adds, %", 100 * (statistics.median(costs) - 1), "at most 10")
     row(f"peak memory for {TIMED_S} s, MiB", short_mib, "under 1024")
     row(f"peak memory for {LONG_S} s, MiB", long_mib, "under 1024")

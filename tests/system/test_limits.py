@@ -253,7 +253,7 @@ LIMITS = {
         "24 bands": simulated("mwa", "--bands", "100-124", "24"),
         "676 tiles": simulated("mwax", "--antennas", 677, "676"),
         "676 stations": simulated("vdif", "--antennas", 677, "676"),
-        "676 F-engines": simulated("spead", "--antennas", 677, "676"),
+        "2048 F-engines": simulated("spead", "--antennas", 2049, "2048"),
         "255": simulated("vdif --vlbi", "--antennas", 256, "255"),
         "64 frequencies": simulated("vdif --vlbi", "--frequency", "5GHz", "64", times=65),
         "256": simulated("vdif --vlbi --frequency=5GHz --frequency=9GHz", "--subbands", 129, "256"),
