@@ -11,9 +11,10 @@
 typedef struct {
     int n_groups, spectrum_samples;
     int64_t max_spectra;
-    int32_t *missing; /* samples, [group][spectrum] */
-    int64_t *totals;  /* of those, [group] */
-    double *lost;     /* spectra, [pair] */
+    uint64_t *touched; /* a bit for each spectrum that lacks anything, [group][word] */
+    int32_t *missing;  /* samples, [group][spectrum]; only if a spectrum has several */
+    int64_t *totals;   /* of samples, [group] */
+    double *lost;      /* spectra, [pair] */
 
     /* The last answer, which holds for these channels of these spectra. */
     const double *answer;

@@ -156,11 +156,23 @@ static inline void turn_square(const uint8_t *in, size_t in_stride, uint8_t *out
         memcpy(out + i * out_stride, &v[i], sizeof *v);
 }
 
+static void turn_pair(const uint8_t *in, size_t in_stride, uint8_t *restrict out, size_t n_samples)
+{
+    for (size_t at = 0; at < n_samples * SAMPLE; at += SAMPLE) {
+        memcpy(out + 2 * at, in + at, SAMPLE);
+        memcpy(out + 2 * at + SAMPLE, in + in_stride + at, SAMPLE);
+    }
+}
+
 /* Writes whole rows in order. The lines that it reads, one of each heap, stay in cache. */
 static void turn_chan(const uint8_t *in, size_t in_stride, uint8_t *out, size_t n_columns,
                       size_t n_samples)
 {
     size_t row = n_columns * SAMPLE, n_square = n_samples / 4 * 4;
+    if (n_columns == 2) {
+        turn_pair(in, in_stride, out, n_samples);
+        return;
+    }
     for (size_t t = 0; t < n_square; t += 4) {
         const uint8_t *ahead = in + t / 4 % 4 * in_stride + t * SAMPLE + LINE;
         for (size_t c = 0; c + 4 <= n_columns; c += 4) {
