@@ -16,7 +16,7 @@ AC_COMPILE_IFELSE(
   [], [AC_MSG_ERROR([revis needs a 64-bit little-endian processor])])
 
 RV_LIBRARY([cfitsio], [cfitsio], [fitsio.h], [cfitsio], [ffimem], [libcfitsio-dev])
-RV_LIBRARY([hdf5], [hdf5-serial hdf5], [hdf5.h], [hdf5], [H5Dwrite_chunk], [libhdf5-dev])
+RV_LIBRARY([hdf5], [hdf5-serial hdf5], [hdf5.h], [hdf5], [H5Dget_chunk_info_by_coord], [libhdf5-dev])
 RV_LIBRARY([fftw], [fftw3f], [fftw3.h], [fftw3f], [fftwf_execute], [libfftw3-dev])
 RV_LIBRARY([erfa], [erfa], [erfa.h], [erfa], [eraAtco13], [liberfa-dev])
 RV_LIBRARY([libarchive], [libarchive], [archive.h], [archive], [archive_read_free], [libarchive-dev])

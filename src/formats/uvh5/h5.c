@@ -89,15 +89,21 @@ static hid_t new_space(rv_h5 *h5, rv_h5_shape shape)
                                       : H5Screate(H5S_SCALAR));
 }
 
+typedef enum { PLAIN, DEFLATED, RESERVED } storage;
+
 static hid_t new_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
-                         const hsize_t *chunk, const void *fill, bool deflated)
+                         const hsize_t *chunk, const void *fill, storage kind)
 {
     hid_t space = new_space(h5, shape), creation = rv_h5_check(h5, H5Pcreate(H5P_DATASET_CREATE));
     rv_h5_check(h5, H5Pset_obj_track_times(creation, false));
     if (chunk)
         rv_h5_check(h5, H5Pset_chunk(creation, shape.rank, chunk));
-    if (deflated)
+    if (kind == DEFLATED)
         rv_h5_check(h5, H5Pset_deflate(creation, 1));
+    if (kind == RESERVED) {
+        rv_h5_check(h5, H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY));
+        rv_h5_check(h5, H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER));
+    }
     if (fill)
         rv_h5_check(h5, H5Pset_fill_value(creation, type, fill));
     hid_t dataset =
@@ -159,13 +165,25 @@ static size_t count_bytes(hid_t type, rv_h5_shape shape, int first_axis)
 hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
                     const hsize_t *chunk, const void *fill)
 {
-    return new_dataset(h5, name, type, shape, chunk, fill, false);
+    return new_dataset(h5, name, type, shape, chunk, fill, PLAIN);
 }
 
 hid_t rv_h5_deflated(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
                      const hsize_t *chunk, const void *fill)
 {
-    return new_dataset(h5, name, type, shape, chunk, fill, true);
+    return new_dataset(h5, name, type, shape, chunk, fill, DEFLATED);
+}
+
+/* The format gives such a dataset an implicit index: its chunks lie end to end. */
+hid_t rv_h5_reserve(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
+                    const hsize_t *chunk, int64_t *first_byte)
+{
+    hid_t dataset = new_dataset(h5, name, type, shape, chunk, NULL, RESERVED);
+    haddr_t address = HADDR_UNDEF;
+    rv_h5_check(h5, H5Dget_chunk_info_by_coord(dataset, (hsize_t[3]){0}, &(unsigned){0}, &address,
+                                               &(hsize_t){0}));
+    *first_byte = rv_h5_check(h5, (int64_t)address);
+    return dataset;
 }
 
 void rv_h5_put(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape, const void *values)

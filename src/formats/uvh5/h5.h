@@ -74,6 +74,11 @@ hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
 hid_t rv_h5_deflated(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
                      const hsize_t *chunk, const void *fill);
 
+/* The same, with room for all its chunks in order from `first_byte` of the file. The caller writes
+ * every one there itself, from any thread. */
+hid_t rv_h5_reserve(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
+                    const hsize_t *chunk, int64_t *first_byte);
+
 /* Counts bytes of such a dataset that the caller wrote. */
 void rv_h5_add_sum(rv_h5 *h5, hid_t dataset, uint32_t sum);
 

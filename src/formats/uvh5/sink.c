@@ -1,4 +1,5 @@
-/* A tile is one chunk of each dataset in /Data, so it goes to the file as it is. Chunks of flags
+/* A tile is one chunk of each dataset in /Data, so it goes to the file as it is. The values
+ * have their places beforehand, and need neither the library nor its lock. Chunks of flags
  * and weights that would hold only the fill value are never written, and those that are likely to
  * repeat are compressed once and stored that way.
  *
@@ -29,6 +30,7 @@ typedef struct {
     rv_outfile *file;
     size_t tile_values, value_bytes;
     rv_row_order order;
+    int64_t first_value_byte;
 
     pthread_mutex_t lock; /* of all that follows */
     rv_h5 h5;
@@ -66,7 +68,7 @@ static void create_data(uvh5_sink *sink)
             rv_h5_dataset(h5, "Data/nsamples", H5T_NATIVE_FLOAT, shape, NULL, NULL);
         return;
     }
-    sink->values = rv_h5_dataset(h5, "Data/visdata", pair, shape, chunk, NULL);
+    sink->values = rv_h5_reserve(h5, "Data/visdata", pair, shape, chunk, &sink->first_value_byte);
     sink->flags.dataset = rv_h5_deflated(h5, "Data/flags", boolean, shape, chunk, &(int8_t){0});
     sink->weights.dataset =
         rv_h5_deflated(h5, "Data/nsamples", H5T_NATIVE_FLOAT, shape, chunk, &(float){1});
@@ -127,12 +129,11 @@ static void write_pattern(uvh5_sink *sink, pattern *p, const rv_tile *tile, bool
                 rv_sum_of(p->packed, p->packed_bytes, 0));
 }
 
-static void write_weights(uvh5_sink *sink, const rv_tile *tile)
+static void write_weights(uvh5_sink *sink, const rv_tile *tile, uint32_t sum)
 {
     const rv_axes *axes = sink->base.output->axes;
     if (tile->weights) {
-        write_chunk(sink, sink->weights.dataset, tile, tile->weights, sink->weights.bytes, 1,
-                    rv_sum_of(tile->weights, sink->weights.bytes, 0));
+        write_chunk(sink, sink->weights.dataset, tile, tile->weights, sink->weights.bytes, 1, sum);
         return;
     }
     int first = tile->first_chan % axes->n_chans, n_products = sink->base.layout.row_products;
@@ -164,13 +165,11 @@ static void spread_flags(const rv_output *output, const bool *marks, size_t n_pr
                 }
 }
 
-static void write_flags(uvh5_sink *sink, const rv_tile *tile)
+static void write_flags(uvh5_sink *sink, const rv_tile *tile, bool any_empty)
 {
     const rv_output *output = sink->base.output;
     size_t n_marks = rv_tile_flag_count(output), n = sink->tile_values;
-    int8_t *flags = sink->flags.plain, any_empty = 0;
-    for (size_t i = 0; tile->weights && i < n; i++)
-        any_empty = (int8_t)(any_empty | (tile->weights[i] == 0));
+    int8_t *flags = sink->flags.plain;
     if (!tile->flags && !any_empty)
         return;
     bool is_first = !sink->has_last_flags && !any_empty;
@@ -214,25 +213,53 @@ static void write_present_rows(uvh5_sink *sink, const rv_tile *tile)
     }
 }
 
+/* What can be found of a tile before taking the lock. */
+typedef struct {
+    uint32_t value_sum, weight_sum;
+    bool any_empty;
+} digest;
+
+static rv_status write_values(const uvh5_sink *sink, const rv_tile *tile, digest *d, rv_error *err)
+{
+    const rv_output *output = sink->base.output;
+    size_t bytes = sink->tile_values * sink->value_bytes;
+    d->value_sum = rv_sum_of(tile->values, bytes, 0);
+    if (tile->weights) {
+        d->weight_sum = rv_sum_of(tile->weights, sink->weights.bytes, 0);
+        int any_empty = 0;
+        for (size_t i = 0; i < sink->tile_values; i++)
+            any_empty |= tile->weights[i] == 0;
+        d->any_empty = any_empty;
+    }
+    int64_t n_across = (int64_t)output->axes->n_bands * output->axes->n_chans / output->tile_chans;
+    int64_t chunk_rows = (int64_t)sink->base.layout.n_rows * output->tile_integrations;
+    int64_t chunk =
+        rv_row_order_first(&sink->order, tile->first_integration) / chunk_rows * n_across +
+        tile->first_chan / output->tile_chans;
+    return rv_outfile_write(sink->file, tile->values, bytes,
+                            sink->first_value_byte + chunk * (int64_t)bytes, err);
+}
+
 static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
 {
     uvh5_sink *sink = (uvh5_sink *)base;
-    size_t bytes = sink->tile_values * sink->value_bytes;
-    uint32_t sum = sink->order.kind == RV_ALL_BASELINES ? rv_sum_of(tile->values, bytes, 0) : 0;
+    digest d = {0};
+    if (sink->order.kind == RV_ALL_BASELINES)
+        RV_TRY(write_values(sink, tile, &d, err));
     pthread_mutex_lock(&sink->lock);
     rv_h5_check(&sink->h5, 0); /* silences the library in this thread */
     if (sink->order.kind == RV_ALL_BASELINES) {
-        write_chunk(sink, sink->values, tile, tile->values, bytes, 0, sum);
-        write_weights(sink, tile);
-        write_flags(sink, tile);
+        rv_h5_add_sum(&sink->h5, sink->values, d.value_sum);
+        write_weights(sink, tile, d.weight_sum);
+        write_flags(sink, tile, d.any_empty);
     } else {
         write_present_rows(sink, tile);
+        rv_outfile_wrote(sink->file, sink->tile_values * sink->value_bytes);
     }
     if (tile->first_chan == 0 && !sink->h5.failed)
         rv_uvh5_write_rows(&sink->h5, &sink->rows, tile->first_integration, tile->n_integrations);
     rv_status st = rv_h5_outcome(&sink->h5, sink->file, err);
     pthread_mutex_unlock(&sink->lock);
-    rv_outfile_wrote(sink->file, bytes);
     return st;
 }
 
