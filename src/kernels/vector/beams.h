@@ -133,29 +133,29 @@ RV_INLINE void put_tied(const rv_beam_job *job, int beam, int term, int t, volta
     put_stokes(job, beam, term, t, stokes);
 }
 
-/* Makes beam 0. If there are `others`, it also fills the panel and makes the incoherent beam. */
-RV_INLINE void correct(const beam_work *w, int term, int t, int bits, bool mixes, bool others)
+RV_INLINE voltages both(voltages a, voltages b)
+{
+    return (voltages){a.x_re + b.x_re, a.x_im + b.x_im, a.y_re + b.y_re, a.y_im + b.y_im};
+}
+
+/* Makes beam 0 and any incoherent beam, and fills the panel. */
+RV_INLINE void correct(const beam_work *w, int term, int t, int bits, bool mixes)
 {
     const rv_beam_job *job = w->job;
     const size_t n = (size_t)job->n_antennas;
     const float *f = job->factors + (size_t)term * n * (mixes ? 8 : 4);
-    const bool is_incoherent = others && job->n_beams > job->n_tied;
-    voltages sum = {{0}, {0}, {0}, {0}}, cross = sum;
+    const bool is_incoherent = job->n_beams > job->n_tied;
+    voltages sum = {{0}, {0}, {0}, {0}};
     floats stokes[4] = {{0}};
     for (size_t a = 0; a < n; a++, f++) {
-        voltages in = unpack_antenna(w, a, bits), v = others ? cross : sum;
+        voltages in = unpack_antenna(w, a, bits), v = {{0}, {0}, {0}, {0}};
         add_product(&v.x_re, &v.x_im, in.x_re, in.x_im, f[0], f[n]);
         add_product(&v.y_re, &v.y_im, in.y_re, in.y_im, f[2 * n], f[3 * n]);
         if (mixes) {
             add_product(&v.x_re, &v.x_im, in.y_re, in.y_im, f[4 * n], f[5 * n]);
             add_product(&v.y_re, &v.y_im, in.x_re, in.x_im, f[6 * n], f[7 * n]);
         }
-        if (!others) {
-            sum = v;
-            continue;
-        }
-        sum =
-            (voltages){sum.x_re + v.x_re, sum.x_im + v.x_im, sum.y_re + v.y_re, sum.y_im + v.y_im};
+        sum = both(sum, v);
         w->panel[a] = v;
         if (is_incoherent)
             add_stokes(stokes, v, job->n_stokes);
@@ -166,14 +166,34 @@ RV_INLINE void correct(const beam_work *w, int term, int t, int bits, bool mixes
         put_stokes(job, job->n_tied, term, t, stokes);
 }
 
+/* Each real product has its own sum, so that none waits for another. */
+RV_INLINE void form_lone_beam(const beam_work *w, int term, int t, int bits)
+{
+    const size_t n = (size_t)w->job->n_antennas;
+    const float *f = w->job->factors + (size_t)term * n * 4;
+    voltages direct = {{0}, {0}, {0}, {0}}, crossed = direct;
+    _Pragma("GCC unroll 2") for (size_t a = 0; a < n; a++, f++)
+    {
+        const voltages in = unpack_antenna(w, a, bits);
+        direct = (voltages){
+            fused(in.x_re, all(f[0]), direct.x_re), fused(in.x_im, all(f[0]), direct.x_im),
+            fused(in.y_re, all(f[2 * n]), direct.y_re), fused(in.y_im, all(f[2 * n]), direct.y_im)};
+        crossed = (voltages){fused(-in.x_im, all(f[n]), crossed.x_re),
+                             fused(in.x_re, all(f[n]), crossed.x_im),
+                             fused(-in.y_im, all(f[3 * n]), crossed.y_re),
+                             fused(in.y_re, all(f[3 * n]), crossed.y_im)};
+    }
+    put_tied(w->job, 0, term, t, both(direct, crossed));
+}
+
 RV_INLINE void correct_by_kind(const beam_work *w, int term, int t, int bits)
 {
     if (w->job->mixes)
-        correct(w, term, t, bits, true, true);
+        correct(w, term, t, bits, true);
     else if (w->job->n_beams > 1 || w->job->n_tied == 0)
-        correct(w, term, t, bits, false, true);
+        correct(w, term, t, bits, false);
     else
-        correct(w, term, t, bits, false, false);
+        form_lone_beam(w, term, t, bits);
 }
 
 /* Beams past the last repeat it, and are not kept. */
