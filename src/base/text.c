@@ -70,3 +70,22 @@ char *rv_join_path(const char *directory, const char *name)
 {
     return rv_format("%s%s%s", directory, rv_ends_with(directory, "/") ? "" : "/", name);
 }
+
+void rv_quote(FILE *stream, const char *word)
+{
+    bool is_plain = *word, has_controls = false;
+    for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
+        is_plain &= isalnum(*c) || strchr("%+,-./:=@_", *c);
+        has_controls |= !isprint(*c);
+    }
+    fputs(is_plain ? "" : has_controls ? "$'" : "'", stream);
+    for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
+        if (has_controls && (!isprint(*c) || *c == '\'' || *c == '\\'))
+            fprintf(stream, "\\%03o", *c);
+        else if (*c == '\'')
+            fputs("'\\''", stream);
+        else
+            fputc(*c, stream);
+    }
+    fputs(is_plain ? "" : "'", stream);
+}

@@ -6,12 +6,16 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 
 /* A new formatted string, or NULL without memory. */
 char *rv_format(const char *format, ...) RV_PRINTF(1, 2);
 
 /* A new copy of `text` with every byte outside printable ASCII written as \xNN, or NULL. */
 char *rv_printable(const char *text);
+
+/* Writes a word so that bash reads it back as it is. */
+void rv_quote(FILE *stream, const char *word);
 
 /* Appends to the string in `buffer`, ending it with "..." once it is full. */
 void rv_append(char *buffer, size_t size, const char *format, ...) RV_PRINTF(3, 4);

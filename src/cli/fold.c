@@ -78,10 +78,7 @@ static error_t parse_folding(int key, char *text, rv_fold_options *o)
     case BINS: o->n_bins = (int)cli_integer("--bins", text, 2, RV_MAX_FOLD_BINS); break;
     case PREBIN: o->most_added = cli_power_of_two("--prebin", text, 1024); break;
     case WHOLE_BINS: o->keeps_samples_whole = true; break;
-    case FIX:
-        if (rv_parse_list("--fix", text, fix, o->is_fixed, &err) != RV_OK)
-            cli_usage_error("%s", err.text);
-        break;
+    case FIX: cli_insist(rv_parse_list("--fix", text, fix, o->is_fixed, &err), &err); break;
     case RANGE: o->range_turns = cli_real("--range", text, 0.01, 32); break;
     case EXHAUSTIVE: o->is_exhaustive = true; break;
     case 'o': o->output = text; break;

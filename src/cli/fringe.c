@@ -90,8 +90,7 @@ static error_t parse_search(int key, char *text, rv_fringe_options *o)
     case FALSE_PROBABILITY: o->false_probability = cli_chance("--false-probability", text); break;
     case TONE_SPACING: o->comb.spacing_hz = cli_positive("--tone-spacing", text, RV_HERTZ); break;
     case TONE_BASE:
-        if (rv_parse_quantity("--tone-base", text, RV_HERTZ, &o->comb.base_hz, &err) != RV_OK)
-            cli_usage_error("%s", err.text);
+        cli_insist(rv_parse_quantity("--tone-base", text, RV_HERTZ, &o->comb.base_hz, &err), &err);
         break;
     case KEEP_LINES: o->keeps_lines = true; break;
     default: return ARGP_ERR_UNKNOWN;
@@ -225,18 +224,13 @@ static void print_table(const rv_fringe_results *r)
 
 static void print_clocks(const rv_fringe_results *r)
 {
-    static const char safe[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,:/";
     if (r->n_clocks)
         printf("\nclocks, in full:\n");
     for (const rv_clock_solution *c = r->clocks; c && c < r->clocks + r->n_clocks; c++) {
         rv_named_clock named = rv_clock_solution_named(&r->survey, c);
-        rv_clock_text option = rv_clock_as_text(&named);
-        const char *quote = option.text[strspn(option.text, safe)] ? "'" : "";
-        printf("--clock %s", quote);
-        for (const char *letter = option.text; *letter; letter++)
-            printf(*letter == '\'' ? "'\\%c'" : "%c", *letter);
-        printf("%s  # ", quote);
+        printf("--clock ");
+        rv_quote(stdout, rv_clock_as_text(&named).text);
+        printf("  # ");
         if (isfinite(c->offset_error_s))
             printf("%+.3f +- %.3f ns", c->residual_s * 1e9, c->offset_error_s * 1e9);
         else

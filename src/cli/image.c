@@ -70,15 +70,6 @@ static const struct argp_option option_table[] = {
     {0},
 };
 
-static double number(const char *option, const char *text, double low, double high)
-{
-    char *end;
-    double value = strtod(text, &end);
-    if (end == text || *end || !(value >= low && value <= high))
-        cli_usage_error("%s '%s': expected a number from %g to %g.", option, text, low, high);
-    return value;
-}
-
 static error_t parse_image(int key, char *text, arguments *args)
 {
     rv_image_options *options = &args->options;
@@ -99,7 +90,7 @@ static error_t parse_image(int key, char *text, arguments *args)
         args->has_weighting = true;
         break;
     case ROBUST:
-        options->robustness = number("--robust", text, -5, 5);
+        options->robustness = cli_real("--robust", text, -5, 5);
         args->has_robustness = true;
         break;
     case 't': options->interval_s = cli_positive("--time-res", text, RV_SECONDS); break;
@@ -153,7 +144,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     switch (key) {
     case 'o': options->output = text; break;
     case PREDICT: options->model = text; break;
-    case ACCURACY: options->accuracy = number("--accuracy", text, RV_FINEST_ACCURACY, 0.1); break;
+    case ACCURACY: options->accuracy = cli_real("--accuracy", text, RV_FINEST_ACCURACY, 0.1); break;
     case OVERWRITE: options->overwrite = true; break;
     case SUMMARY: args->summary = text; break;
     case JSON: args->summary = "-"; break;
@@ -230,10 +221,7 @@ static rv_status run(const arguments *args, rv_inputs *inputs, json_t *summary, 
         RV_TRY(rv_outfile_open(file, path, options->overwrite, err));
     RV_TRY((options->model ? rv_predict : rv_image)(summary, inputs, options, notes, err));
     cli_progress_end();
-    json_object_update_new(summary,
-                           json_pack("{sf sf sI sO?}", "wall_s", rv_wall_s() - start_s, "cpu_s",
-                                     rv_host_cpu_s(), "peak_memory_bytes",
-                                     (json_int_t)rv_host_peak_bytes(), "notes", notes->kept));
+    cli_add_costs(summary, notes, start_s);
     say_outcome(options, summary);
     return args->summary ? cli_write_summary(*file, summary, err) : RV_OK;
 }

@@ -109,10 +109,7 @@ static error_t parse_search(int key, char *text, rv_search_options *o)
     case MAX_PERIOD: o->longest_s = cli_period("--max-period", text); break;
     case HARMONICS: o->n_harmonics = cli_power_of_two("--harmonics", text, RV_MAX_HARMONICS); break;
     case ZMAX: o->most_drift = (int)cli_integer("--zmax", text, 0, RV_MAX_DRIFT_BINS); break;
-    case ZAP:
-        if (rv_parse_list("--zap", text, add_zap, o, &err) != RV_OK)
-            cli_usage_error("%s", err.text);
-        break;
+    case ZAP: cli_insist(rv_parse_list("--zap", text, add_zap, o, &err), &err); break;
     case MAX_CANDIDATES:
         o->most_candidates = (int)cli_integer("--max-candidates", text, 1, RV_MAX_CANDIDATES);
         break;

@@ -141,9 +141,9 @@ static void add_source(rv_simulate_options *options, const char *text)
                             text);
     }
     rv_error err;
-    if (rv_parse_direction("--source", position, &source->direction.ra_rad,
-                           &source->direction.dec_rad, &err) != RV_OK)
-        cli_usage_error("%s", err.text);
+    cli_insist(rv_parse_direction("--source", position, &source->direction.ra_rad,
+                                  &source->direction.dec_rad, &err),
+               &err);
 }
 
 static void set_pulse_value(rv_point_source *source, const char *option, char *item)
@@ -206,8 +206,7 @@ static double signed_quantity(const char *option, const char *text, rv_unit unit
     text += strspn(text, " ");
     if (strcmp(text, "0") == 0)
         return 0;
-    if (rv_parse_quantity(option, text + (*text == '-'), unit, &value, &err) != RV_OK)
-        cli_usage_error("%s", err.text);
+    cli_insist(rv_parse_quantity(option, text + (*text == '-'), unit, &value, &err), &err);
     return *text == '-' ? -value : value;
 }
 
@@ -270,10 +269,7 @@ static error_t parse_vlbi(int key, char *text, rv_vlbi_choices *vlbi)
     case POLS: add_setting(vlbi, RV_SET_FEEDS, text); break;
     case SCANS: vlbi->n_scans = (int)cli_integer("--scans", text, 1, RV_MAX_SIMULATED_SCANS); break;
     case OFFSET: set_offset(vlbi, text); break;
-    case CLOCK:
-        if (rv_clocks_add(&vlbi->clocks, text, &err) != RV_OK)
-            cli_usage_error("%s", err.text);
-        break;
+    case CLOCK: cli_insist(rv_clocks_add(&vlbi->clocks, text, &err), &err); break;
     case PCAL: vlbi->tone_spacing_hz = cli_positive("--pcal", text, RV_HERTZ); break;
     case TONE_DELAY: add_setting(vlbi, RV_SET_TONE_DELAY_S, text); break;
     default: return ARGP_ERR_UNKNOWN;
@@ -361,17 +357,18 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-/* Appends the path of a file in `directory`, quoted for a shell if need be. */
+/* Appends the path of a file in `directory`, as a shell needs it. */
 static void append_path(char *line, size_t size, const char *directory, const char *name)
 {
-    bool plain = true;
-    for (const char *c = directory; *c; c++)
-        plain &= isalnum((unsigned char)*c) || strchr("/._-+", *c);
-    const char *quote = plain ? "" : "'";
-    rv_append(line, size, " %s%s", quote, strchr("-@", *directory) ? "./" : "");
-    for (const char *c = directory; *c; c++)
-        rv_append(line, size, *c == '\'' ? "'\\'%c" : "%c", *c);
-    rv_append(line, size, "%s%s%s", rv_ends_with(directory, "/") ? "" : "/", name, quote);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s%s%s", strchr("-@", *directory) ? "./" : "", directory,
+             rv_ends_with(directory, "/") ? "" : "/", name);
+    FILE *stream = fmemopen(line, size - 1, "a");
+    if (!stream)
+        return;
+    fputc(' ', stream);
+    rv_quote(stream, path);
+    fclose(stream);
 }
 
 /* A capture cannot be correlated without what its packets leave unsaid. */

@@ -42,8 +42,7 @@ static void check(const rv_vlbi_options *options)
 static void add_clocks(rv_vlbi_options *options, const char *text)
 {
     rv_error err;
-    if (rv_clocks_add(&options->clocks, text, &err) != RV_OK)
-        cli_usage_error("%s", err.text);
+    cli_insist(rv_clocks_add(&options->clocks, text, &err), &err);
 }
 
 static void add_file_of_clocks(rv_vlbi_options *options, const char *path)

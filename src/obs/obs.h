@@ -73,7 +73,6 @@ typedef struct {
     int64_t origin_ticks, sample_ticks; /* sample s has the time stamp origin + s * sample_ticks */
     int heap_samples;                   /* every span starts and ends with a heap */
     int total_chans;                    /* of all streams, recorded or not */
-    bool rate_assumed;                  /* no receiver was named, so the clock is L band's */
 } rv_heap_grid;
 
 /* A band that is one stream of 8+8-bit two's complement about its `first_hz`, with channels centred

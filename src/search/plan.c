@@ -20,7 +20,8 @@ enum {
 };
 static const double USUAL_WIDEST_S = 0.5;
 
-double rv_sweep_s(const rv_spectra_facts *f)
+/* The delay across the band for a DM of 1. */
+static double unit_sweep_s(const rv_spectra_facts *f)
 {
     return f->n_chans > 1 ? rv_dispersion_s(1, rv_spectra_hz(f, f->n_chans - 1), f->top_hz) : 0;
 }
@@ -57,7 +58,7 @@ static rv_status list_trials(rv_search_plan *plan, rv_notes *notes, rv_error *er
     const rv_spectra_facts *f = &plan->spectra.facts;
     for (double dm = o->low_dm;;) {
         int stage = o->first_stage;
-        double step = rv_stage_sample_s(plan, stage) / rv_sweep_s(f);
+        double step = rv_stage_sample_s(plan, stage) / unit_sweep_s(f);
         for (; stage < rv_last_stage(f) && dm / step > 2 * f->n_chans + 0.5; stage++)
             step *= 2;
         double sweep = fmin(round(dm / step), 2.0 * LONGEST_SWEEP);
@@ -68,7 +69,7 @@ static rv_status list_trials(rv_search_plan *plan, rv_notes *notes, rv_error *er
             rv_error_set(err, "%s: its %s are too short for a DM of %.6g, whose sweep takes %s",
                          plan->spectra.name,
                          rv_quantity_label(rv_spectra_duration_s(f), RV_SECONDS).text, trial.dm,
-                         rv_quantity_label(trial.dm * rv_sweep_s(f), RV_SECONDS).text);
+                         rv_quantity_label(trial.dm * unit_sweep_s(f), RV_SECONDS).text);
             const rv_error cause = *err;
             if (plan->n_trials == 0)
                 return rv_fail(err, RV_USAGE, "%.1900s. Give more data, or a lower --dm.",

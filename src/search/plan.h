@@ -68,9 +68,6 @@ static inline int64_t rv_trial_samples(const rv_search_plan *plan, const rv_tria
     return (plan->spectra.facts.n_samples >> trial->stage) - trial->sweep;
 }
 
-/* The delay across the band for a DM of 1. */
-double rv_sweep_s(const rv_spectra_facts *facts);
-
 /* The end of the trials, up to `end`, that share the first one's stage. */
 int rv_stage_end(const rv_search_plan *plan, int first, int end);
 

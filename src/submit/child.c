@@ -1,6 +1,7 @@
 #include "submit/child.h"
 
-#include <ctype.h>
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -21,25 +22,6 @@ void rv_words_add(json_t *words, const char *format, ...)
     json_array_append_new(words, length < 0 ? json_null() : json_string_nocheck(word));
     if (length >= 0)
         free(word);
-}
-
-void rv_quote(FILE *stream, const char *word)
-{
-    bool is_plain = *word, has_controls = false;
-    for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
-        is_plain &= isalnum(*c) || strchr("%+,-./:=@_", *c);
-        has_controls |= !isprint(*c);
-    }
-    fputs(is_plain ? "" : has_controls ? "$'" : "'", stream);
-    for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
-        if (has_controls && (!isprint(*c) || *c == '\'' || *c == '\\'))
-            fprintf(stream, "\\%03o", *c);
-        else if (*c == '\'')
-            fputs("'\\''", stream);
-        else
-            fputc(*c, stream);
-    }
-    fputs(is_plain ? "" : "'", stream);
 }
 
 void rv_quote_words(FILE *stream, const json_t *words)

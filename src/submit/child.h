@@ -10,8 +10,7 @@
 /* Words are a JSON array of strings that may hold any bytes, and so are never dumped. */
 void rv_words_add(json_t *words, const char *format, ...) RV_PRINTF(2, 3);
 
-/* Writes one word, or all of them, on one line, so that bash reads them back as they are. */
-void rv_quote(FILE *stream, const char *word);
+/* Writes them on one line, each through rv_quote(). */
 void rv_quote_words(FILE *stream, const json_t *words);
 
 typedef struct {

@@ -200,7 +200,7 @@ static rv_status plan_sink(rv_vlbi_plan *plan, const rv_inputs *inputs, rv_error
 {
     const rv_correlate_options *options = plan->options;
     const rv_axes *axes = &plan->axes;
-    if (!plan->format->extensions[0])
+    if (rv_format_is_folder(plan->format))
         return rv_fail(err, RV_USAGE,
                        "%s: %s cannot hold VLBI scans. Write a .idifits, .uvh5 or .uvfits file.",
                        options->output, plan->format->name);

@@ -72,8 +72,7 @@ static rv_status find_shape(rv_heap_layout *l, rv_source *source, const rv_surve
     l->decimation = (int)decimation;
     source->obs.heaps = (rv_heap_grid){.sample_ticks = 2 * n_chans * decimation,
                                        .heap_samples = l->heap_samples,
-                                       .total_chans = (int)n_chans,
-                                       .rate_assumed = !options->receiver};
+                                       .total_chans = (int)n_chans};
     return RV_OK;
 }
 

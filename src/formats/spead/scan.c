@@ -191,7 +191,7 @@ rv_status rv_spead_scan(rv_spead_recording *rec, const rv_inputs *inputs,
         return rv_out_of_memory(err);
     rec->first_arrival_s = INFINITY;
     s->rec = rec;
-    s->n_threads = options->n_threads ? options->n_threads : rv_host_cores();
+    s->n_threads = rv_host_threads(options->n_threads);
     s->newest = (int64_t *)(void *)(s + 1);
     s->window = window + 1;
     rv_status st = scan_files(s, inputs, options->format != NULL, notes, err);
