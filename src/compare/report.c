@@ -5,7 +5,7 @@
 
 static json_t *finite_or_null(double value)
 {
-    return isfinite(value) ? json_real(value + 0.0) : json_null(); /* adding 0 turns -0 into 0 */
+    return rv_json_real(value + 0.0); /* adding 0 turns -0 into 0 */
 }
 
 /* Antennas and channels are numbered as the first side numbers them. */
