@@ -100,9 +100,7 @@ static rv_status make_plan(plan *p, rv_error *err)
     const rv_experiment *e = &p->job.experiment;
     if (rv_same_file(o->out_path, o->path) ||
         (o->eop_path && rv_same_file(o->out_path, o->eop_path)))
-        return rv_fail(err, RV_USAGE,
-                       "%s: this is an input, and inputs are never replaced. Choose another name.",
-                       o->out_path);
+        return rv_refuse_to_replace(o->out_path, err);
     RV_TRY(rv_outfile_check(o->out_path, o->overwrite, err));
     RV_TRY(read_input(p, err));
     bool chosen[RV_MAX_VLBI_STATIONS];

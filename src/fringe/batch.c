@@ -7,7 +7,6 @@
 #include <erfam.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { ROWS_AT_ONCE = 1 << 14, VALUES_AT_ONCE = 1 << 16, SMALL_GAP_ROWS = 8, MAX_STEPS = 1 << 22 };
 
@@ -334,11 +333,10 @@ static rv_status make_room(rv_fringe_batch *b, double bytes, rv_error *err)
     }
     free(b->samples);
     free(b->moments);
-    rv_sample *samples = b->samples = rv_buffer_new((n_values + 1) * sizeof *b->samples);
+    rv_sample *samples = b->samples = rv_buffer_zeroed((n_values + 1) * sizeof *b->samples);
     rv_moment *moments = b->moments = calloc(n_rows + 1, sizeof *b->moments);
     if (!samples || !moments)
         return rv_out_of_memory(err);
-    memset(samples, 0, n_values * sizeof *samples);
     for (rv_baseline *each = b->baselines + b->first; each < b->baselines + b->end; each++) {
         each->samples = samples;
         each->moments = moments;

@@ -1,6 +1,7 @@
 #include "fringe/plane.h"
 
 #include "base/memory.h"
+#include "base/phasor.h"
 
 #include <fftw3.h>
 #include <math.h>
@@ -340,8 +341,8 @@ static void search_rate(search *s, int rate)
         double turns = per_delay * s->delays.first +
                        rate * s->rates.step * factor * baseline->middle_s -
                        (double)own / s->rates.length * (baseline->n_steps - 1) / 2;
-        s->bands[b].now = strip->share * cexp(-2 * M_PI * I * turns);
-        s->bands[b].step = cexp(-2 * M_PI * I * per_delay);
+        s->bands[b].now = strip->share * rv_phasor(-turns);
+        s->bands[b].step = rv_phasor(-per_delay);
     }
     memset(s->in, 0, (size_t)s->multiband.length * sizeof *s->in);
     for (int delay = s->delays.first; delay < s->delays.end; delay++) {

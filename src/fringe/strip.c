@@ -1,5 +1,6 @@
 #include "fringe/strip.h"
 
+#include "base/phasor.h"
 #include "base/robust.h"
 
 #include <math.h>
@@ -127,7 +128,7 @@ void rv_strip_notch(rv_strip *s, double radius)
 
 static double complex turn_back(double turns)
 {
-    return cexp(-2 * M_PI * I * (turns - rint(turns)));
+    return rv_phasor(-turns);
 }
 
 static void turn_lanes(const float *restrict re, const float *restrict im, float fine[2][LANES],
