@@ -57,8 +57,9 @@ static rv_status lay_band(rv_survey *s, int id, int first, int end, rv_error *er
                        t->path, id);
     for (int c = first; c < end; c++)
         s->chan_bins[c] = s->n_bins + (int)lround((t->freqs_hz[c] - low_hz) / step_hz);
-    s->bands[s->n_bands++] = (rv_fringe_band){id, s->n_bins, (int)n_bins, low_hz, step_hz};
-    s->n_bins += (int)rv_ceil_div((int)n_bins, RV_FRINGE_LANES) * RV_FRINGE_LANES;
+    rv_fringe_band *band = &s->bands[s->n_bands++];
+    *band = (rv_fringe_band){id, s->n_bins, (int)n_bins, low_hz, step_hz};
+    s->n_bins += rv_band_padded_bins(band);
     return RV_OK;
 }
 

@@ -11,11 +11,6 @@ enum { LANES = RV_FRINGE_LANES };
 static const double LOUD = 4;        /* times the band's upper quartile: that is interference */
 static const double CORE_BINS = 1.5; /* a tone's own channels */
 
-static const rv_sample *row_samples(const rv_strip *s, int row)
-{
-    return s->samples + (ptrdiff_t)s->baseline->moments[row].place * s->survey->n_bins;
-}
-
 static void fill_levels(rv_strip *s)
 {
     bool has_autos = false;
@@ -33,7 +28,7 @@ bool rv_strip_fill(rv_strip *s)
     memset(s->weights, 0, (size_t)s->n_padded * sizeof *s->weights);
     double size = 0;
     for (int row = 0; row < s->baseline->n_rows; row++) {
-        const rv_sample *in = row_samples(s, row);
+        const rv_sample *in = rv_strip_row(s, row);
         for (int k = 0; k < s->band->n_bins; k++) {
             double weight = s->levels[k] > 0 ? in[k].weight : 0;
             s->weights[k] += weight;
@@ -44,7 +39,7 @@ bool rv_strip_fill(rv_strip *s)
         return false;
     s->scale = 1 / size; /* so that no power overflows a float */
     for (int row = 0; row < s->baseline->n_rows; row++) {
-        const rv_sample *in = row_samples(s, row);
+        const rv_sample *in = rv_strip_row(s, row);
         ptrdiff_t at = (ptrdiff_t)row * s->survey->n_bins;
         for (int k = 0; k < s->n_padded; k++) {
             double factor = s->levels[k] > 0 ? in[k].weight * s->scale : 0;
@@ -112,7 +107,7 @@ void rv_strip_notch(rv_strip *s, double radius)
         s->exposure += gain > 0 ? s->weights[k] : 0;
     }
     for (int row = 0; row < s->baseline->n_rows; row++) {
-        const rv_sample *in = row_samples(s, row);
+        const rv_sample *in = rv_strip_row(s, row);
         double weight = 0;
         for (int k = 0; k < s->band->n_bins; k++)
             weight += (double)s->gains[k] * in[k].weight;
@@ -185,7 +180,7 @@ static double overlap(int n)
  * that follows a bandpass or wanders in phase. The first has no neighbour: infinite variance. */
 static void add_row(const rv_strip *s, int row, cell *above, rv_strip_sum *out)
 {
-    const rv_sample *in = row_samples(s, row);
+    const rv_sample *in = rv_strip_row(s, row);
     const float *re = s->turned, *im = re + s->n_padded;
     bool has_rows = s->spreads[RV_RATE] > 0, has_bins = s->spreads[RV_DELAY] > 0;
     cell left = {0, 0, INFINITY};

@@ -60,6 +60,12 @@ typedef struct {
     rv_strip_sum found;    /* at its own peak */
 } rv_strip;
 
+/* The samples of a row. Rows count by ascending time. */
+static inline const rv_sample *rv_strip_row(const rv_strip *strip, int row)
+{
+    return strip->samples + (ptrdiff_t)strip->baseline->moments[row].place * strip->survey->n_bins;
+}
+
 /* Fills the values, weights and levels. False if nothing has weight. */
 bool rv_strip_fill(rv_strip *strip);
 

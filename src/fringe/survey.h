@@ -20,6 +20,12 @@ static inline double rv_band_centre_hz(const rv_fringe_band *band)
     return band->low_hz + band->step_hz * (band->n_bins - 1) / 2;
 }
 
+/* Its bins, in whole lanes. */
+static inline int rv_band_padded_bins(const rv_fringe_band *band)
+{
+    return (int)rv_ceil_div(band->n_bins, RV_FRINGE_LANES) * RV_FRINGE_LANES;
+}
+
 /* The rows that are searched together: a scan, or an interval of one. */
 typedef struct {
     int number;             /* the file's, or else counted from 1 */

@@ -46,7 +46,7 @@ void rv_portrait_trace(rv_portrait *portrait, const rv_field *field)
         full_sum += s->share * s->full_sum;
         for (int row = 0; row < baseline->n_rows; row++) {
             const rv_moment *moment = &baseline->moments[row];
-            const rv_sample *in = s->samples + (ptrdiff_t)moment->place * s->survey->n_bins;
+            const rv_sample *in = rv_strip_row(s, row);
             rv_strip_turn(s, &model, row);
             for (int k = 0; k < s->band->n_bins; k++) {
                 double gain = s->share * s->gains[k],
