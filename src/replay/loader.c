@@ -13,11 +13,6 @@ enum {
     TURN_SPECTRA = LINE_BYTES / RV_HEAP_SAMPLE_BYTES,
 };
 
-static size_t heaps_per_time(const rv_replay_plan *plan)
-{
-    return (size_t)plan->n_groups * (size_t)plan->axes.n_antennas;
-}
-
 size_t rv_load_index(const rv_replay_plan *plan, int64_t time, int group, int antenna)
 {
     int64_t band = time * plan->axes.n_bands + group / plan->band_groups;
@@ -41,7 +36,7 @@ rv_status rv_loader_init(rv_loader *loader, const rv_replay_plan *plan, rv_error
 
     size_t block_bytes =
         source->ops->block_bytes(source, plan->heap_samples) - source->ops->block_bytes(source, 0);
-    size_t time_bytes = RV_MAX(heaps_per_time(plan) * plan->heap_bytes, block_bytes);
+    size_t time_bytes = RV_MAX(plan->heaps_per_time * plan->heap_bytes, block_bytes);
     loader->max_times = rv_clamp((int64_t)(LOAD_BYTES / time_bytes), 1, plan->n_times);
     size_t read_bytes = source->ops->block_bytes(source, loader->max_times * plan->heap_samples);
     loader->read_bytes = (read_bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES;
@@ -56,7 +51,7 @@ rv_status rv_loader_init(rv_loader *loader, const rv_replay_plan *plan, rv_error
 rv_status rv_load_init(rv_load *load, const rv_loader *loader, rv_error *err)
 {
     const rv_replay_plan *plan = loader->plan;
-    size_t n_heaps = (size_t)loader->max_times * heaps_per_time(plan);
+    size_t n_heaps = (size_t)loader->max_times * plan->heaps_per_time;
     size_t bytes = holds_heaps(plan) ? loader->read_bytes * (size_t)plan->axes.n_bands
                                      : n_heaps * plan->heap_bytes;
     *load = (rv_load){.payloads = calloc(n_heaps, sizeof *load->payloads),
@@ -214,7 +209,7 @@ rv_status rv_loader_read(rv_loader *loader, rv_span times, rv_load *load, rv_err
     rv_span samples = {plan->numbering.first_sample + times.first * plan->heap_samples,
                        plan->numbering.first_sample + times.end * plan->heap_samples};
     load->times = times;
-    for (size_t i = 0; i < (size_t)loader->max_times * heaps_per_time(plan); i++)
+    for (size_t i = 0; i < (size_t)loader->max_times * plan->heaps_per_time; i++)
         load->payloads[i] = holds_heaps(plan) ? NULL : load->memory + i * plan->heap_bytes;
     for (int band = 0; band < plan->axes.n_bands; band++)
         RV_TRY((holds_heaps(plan) ? read_recorded : read_turned)(loader, samples, load, band, err));

@@ -43,6 +43,7 @@ static rv_status set_groups(rv_replay_plan *plan, rv_notes *notes, rv_error *err
                        to->text, to->n_addresses, n_bands, n_chans);
     plan->heap_chans = n_chans / plan->band_groups;
     plan->heap_bytes = (size_t)plan->heap_chans * (size_t)plan->heap_samples * RV_HEAP_SAMPLE_BYTES;
+    plan->heaps_per_time = (size_t)plan->n_groups * (size_t)plan->axes.n_antennas;
     if (plan->n_groups > to->n_addresses)
         rv_note(notes, RV_NOTE,
                 "%d channel groups share each address. MeerKAT's X-engines need an address for "

@@ -38,7 +38,7 @@ typedef struct {
 
     int band_groups, n_groups; /* channel groups in a band, and in all */
     int heap_chans;
-    size_t heap_bytes;
+    size_t heap_bytes, heaps_per_time;
 } rv_replay_plan;
 
 /* `inputs` and `options` must outlive the plan. Free it even on failure. */

@@ -40,15 +40,11 @@ typedef struct {
     double described_s, unpolled_s;
 } player;
 
-static double heaps_per_time(const rv_replay_plan *plan)
-{
-    return (double)plan->n_groups * plan->axes.n_antennas;
-}
-
 static void poll_progress(player *p)
 {
     const rv_replay_plan *plan = p->plan;
-    double total = heaps_per_time(plan) * (double)plan->n_times * (double)plan->options->n_loops;
+    double total =
+        (double)plan->heaps_per_time * (double)plan->n_times * (double)plan->options->n_loops;
     p->result->stopped |= !p->progress(total > 0 ? (double)p->n_passed / total : 1);
     p->unpolled_s = 0;
 }
@@ -210,7 +206,7 @@ static rv_status play(player *p, rv_error *err)
     RV_TRY(rv_loader_init(&p->loader, plan, err));
     for (int i = 0; i < RV_COUNT(p->loads); i++)
         RV_TRY(rv_load_init(&p->loads[i], &p->loader, err));
-    double heap_s = rv_replay_step_s(plan) / heaps_per_time(plan);
+    double heap_s = rv_replay_step_s(plan) / (double)plan->heaps_per_time;
     if (options->speed > 0)
         p->byte_s = heap_s / (double)plan->heap_bytes / options->speed;
     else if (options->bits_per_s > 0)
