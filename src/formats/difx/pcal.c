@@ -3,8 +3,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
-
-enum { UNIX_EPOCH_MJD = 40587, DAY_S = 86400 };
+#include <erfam.h>
 
 typedef struct {
     char text[RV_MAX_CODE + 1];
@@ -19,35 +18,28 @@ static code code_of(const char *station)
     return c;
 }
 
-static int day_of(rv_instant t, int *second)
-{
-    int64_t unix_s = rv_unix_of_gps(t.gps_s);
-    *second = (int)(unix_s % DAY_S);
-    return (int)(UNIX_EPOCH_MJD + unix_s / DAY_S);
-}
-
 char *rv_pcal_path(const char *beside, rv_instant start, const char *station)
 {
-    int second, mjd = day_of(start, &second);
-    return rv_format("%.*sPCAL_%05d_%06d_%s", (int)(rv_base_name(beside) - beside), beside, mjd,
-                     second, code_of(station).text);
+    rv_day_time utc = rv_day_time_of((rv_instant){start.gps_s, 0});
+    return rv_format("%.*sPCAL_%05d_%06d_%s", (int)(rv_base_name(beside) - beside), beside, utc.mjd,
+                     (int)utc.second, code_of(station).text);
 }
 
 void rv_pcal_put_header(FILE *text, rv_instant start, const char *station)
 {
-    int second, mjd = day_of(start, &second);
+    rv_day_time utc = rv_day_time_of((rv_instant){start.gps_s, 0});
     fprintf(text,
             "# Phase-cal tones from revis " RV_VERSION "\n# File version = 1\n# Start MJD = %d\n"
             "# Start seconds = %d\n# Telescope name = %s\n",
-            mjd, second, code_of(station).text);
+            utc.mjd, (int)utc.second, code_of(station).text);
 }
 
 void rv_pcal_start_line(FILE *text, const char *station, rv_instant middle, double length_s,
                         int stream, int n_bands, int n_slots)
 {
-    int second, mjd = day_of(middle, &second);
+    rv_day_time utc = rv_day_time_of(middle);
     fprintf(text, "%s %.11f %.11f %d %d %d", code_of(station).text,
-            mjd + (second + middle.fraction_s) / DAY_S, length_s / DAY_S, stream, n_bands, n_slots);
+            utc.mjd + utc.second / ERFA_DAYSEC, length_s / ERFA_DAYSEC, stream, n_bands, n_slots);
 }
 
 void rv_pcal_put_band(FILE *text, const rv_tone *tones, int n_tones, int n_slots, char pol,
