@@ -1,4 +1,4 @@
-/* Compares two sets of visibilities, each a UVH5 file or a capture of an X-engine's output. */
+/* Compares two sets of visibilities, each a file of them or a capture of an X-engine's output. */
 #ifndef RV_COMPARE_COMPARE_H
 #define RV_COMPARE_COMPARE_H
 
