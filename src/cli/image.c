@@ -175,10 +175,7 @@ static rv_status check_outputs(const arguments *args, const char *summary, const
         if (!paths[i])
             continue;
         if (rv_inputs_hold(inputs, paths[i]) || (o->model && rv_same_file(o->model, paths[i])))
-            return rv_fail(
-                err, RV_USAGE,
-                "%s: this is an input, and inputs are never replaced. Choose another name.",
-                paths[i]);
+            return rv_refuse_to_replace(paths[i], err);
         for (int j = 0; j < i; j++)
             if (paths[j] && strcmp(paths[i], paths[j]) == 0)
                 return rv_fail(err, RV_USAGE, "%s: named for two outputs. Give two names.",

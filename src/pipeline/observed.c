@@ -22,15 +22,15 @@ json_t *rv_observed_json(const rv_spectra_facts *f, const rv_inputs *inputs, cha
     rv_instant start;
     bool is_dated = !isnan(f->start.second) && rv_instant_of_day_time(f->start, &start);
     json_object_update_new(
-        record, json_pack("{so so so so so so sf si so so}", "source", rv_json_text(f->source),
-                          "ra_deg", rv_json_real(f->direction.ra_rad * ERFA_DR2D), "dec_deg",
-                          rv_json_real(f->direction.dec_rad * ERFA_DR2D), "start_utc",
-                          is_dated ? json_string(rv_instant_label(start).text) : json_null(),
-                          "start_mjd", rv_json_real(rv_mjd(f->start)), "epoch_mjd",
-                          rv_json_real(rv_mjd(f->start) + rv_spectra_duration_s(f) / 2 / 86400),
-                          "duration_s", rv_spectra_duration_s(f), "n_channels", f->n_chans,
-                          "reference_hz", rv_json_real(isfinite(f->top_hz) ? f->top_hz : NAN),
-                          "freq_res_hz", rv_json_real(isfinite(f->width_hz) ? f->width_hz : NAN)));
+        record,
+        json_pack("{so so so so so so sf si so so}", "source", rv_json_text(f->source), "ra_deg",
+                  rv_json_real(f->direction.ra_rad * ERFA_DR2D), "dec_deg",
+                  rv_json_real(f->direction.dec_rad * ERFA_DR2D), "start_utc",
+                  is_dated ? json_string(rv_instant_label(start).text) : json_null(), "start_mjd",
+                  rv_json_real(rv_mjd(f->start)), "epoch_mjd",
+                  rv_json_real(rv_mjd(f->start) + rv_spectra_duration_s(f) / 2 / 86400),
+                  "duration_s", rv_spectra_duration_s(f), "n_channels", f->n_chans, "reference_hz",
+                  rv_json_real(f->top_hz), "freq_res_hz", rv_json_real(f->width_hz)));
     return record;
 }
 
