@@ -85,11 +85,17 @@ RV_INLINE void add_to(float *sums, complexes more)
     store_group(sums, plus(load_group(sums), more));
 }
 
+/* Spectra come from the last level of cache, in more streams than a processor follows by itself.
+ * So each block asks for the next group of an input, `wanted`, until all have had their turn. */
 RV_INLINE void multiply_square(const float *a, const float *b, size_t next, size_t stride,
-                               float *sums)
+                               float *sums, const float *wanted)
 {
     complexes zero = {all(0), all(0)}, s[4] = {zero, zero, zero, zero};
+    RV_UNROLL
+    for (size_t i = 0; i < 4; i++)
+        __builtin_prefetch(sums + (8 + i) * GROUP);
     for (size_t at = 0; at < next; at += stride) {
+        __builtin_prefetch(wanted + at);
         complexes y[2] = {load_group(b + at), load_group(b + next + at)};
         RV_UNROLL
         for (size_t i = 0; i < 2; i++) {
@@ -103,15 +109,14 @@ RV_INLINE void multiply_square(const float *a, const float *b, size_t next, size
         add_to(sums + i * GROUP, s[i]);
 }
 
-/* Spectra come from the last level of cache, in more streams than a processor follows by itself.
- * So this asks for the two inputs' next group. */
-RV_INLINE void multiply_diagonal(const float *a, size_t next, size_t stride, float *sums)
+/* Few inputs make too few of those blocks. Then this one `asks` for its own two. */
+RV_INLINE void multiply_diagonal(const float *a, size_t next, size_t stride, float *sums, bool asks)
 {
     floats s[8] = {all(0), all(0), all(0), all(0), all(0), all(0), all(0), all(0)};
     for (size_t at = 0; at < next; at += stride) {
         complexes x = load_group(a + at), y = load_group(a + next + at);
-        __builtin_prefetch(a + at + GROUP);
-        __builtin_prefetch(a + next + at + GROUP);
+        for (size_t i = 0; asks && i < 2; i++)
+            __builtin_prefetch(a + i * next + at + GROUP);
         const floats terms[8][2] = {{x.re, x.re}, {x.im, x.im}, {y.re, y.re}, {y.im, y.im},
                                     {y.re, x.re}, {y.im, x.im}, {y.im, x.re}, {y.re, x.im}};
         RV_UNROLL
@@ -129,11 +134,15 @@ static void multiply(const rv_fx_multiply *job)
     size_t end = (size_t)job->n_inputs * next;
     const float *spectra = job->spectra;
     float *sums = job->sums;
+    const bool are_few = rv_triangle(job->n_inputs / 2 - 1) < job->n_inputs;
     for (int g = job->n_groups; g > 0; g--, spectra += GROUP) {
-        for (size_t a = 0; a < end; a += 2 * next, sums += (size_t)4 * GROUP) {
-            for (size_t b = 0; b < a; b += 2 * next, sums += (size_t)4 * GROUP)
-                multiply_square(spectra + a, spectra + b, next, stride, sums);
-            multiply_diagonal(spectra + a, next, stride, sums);
+        for (size_t a = 0, wanted = 0; a < end; a += 2 * next, sums += (size_t)4 * GROUP) {
+            for (size_t b = 0; b < a; b += 2 * next, sums += (size_t)4 * GROUP) {
+                multiply_square(spectra + a, spectra + b, next, stride, sums,
+                                spectra + wanted + GROUP);
+                wanted = RV_MIN(wanted + next, end - next);
+            }
+            multiply_diagonal(spectra + a, next, stride, sums, are_few);
         }
     }
 }
