@@ -213,6 +213,7 @@ static void multiply_panels(const workspace *w, double *sums, bool accumulate)
                 .n_steps = w->n_steps,
                 .summed_plane = planes[0] == SUM,
                 .out = w->products + (size_t)p * w->n_groups * RV_TILE_SUMS,
+                .is_symmetric = p >= 2,
             };
             bool mirrored = p == 1 && mirrors_diagonal;
             strip.n_tiles -= mirrored;

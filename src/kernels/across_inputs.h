@@ -63,6 +63,7 @@ typedef struct {
     int n_tiles, n_steps;
     bool summed_plane; /* its products are four times as large as the others */
     uint32_t *out;     /* [tile][row][column], modulo 2^32 */
+    bool is_symmetric; /* so that what lies above the last tile's diagonal may be left as it is */
 } rv_strip;
 
 /* The products of one strip, on their way into the sums. */

@@ -2,11 +2,12 @@
 #include "base/arith.h"
 #include "kernels/x86/common.h"
 
-/* A block is 4 rows of a tile: 8 vectors of sums. Larger ones spill registers. */
-enum { BLOCK_ROWS = 4, BLOCK_VECTORS = 2 * BLOCK_ROWS, CACHED_STEPS = 144 };
+/* A block is 8 vectors of sums: 4 rows of a tile, or the left half of 8. Larger ones spill
+ * registers. */
+enum { BLOCK_VECTORS = 8, CACHED_STEPS = 144 };
 
 RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int first, int end,
-                              bool words, __m256i sums[BLOCK_VECTORS])
+                              bool words, size_t n_halves, __m256i sums[BLOCK_VECTORS])
 {
     _Pragma("GCC unroll 2") for (size_t at = (size_t)first * RV_STEP_BYTES;
                                  at < (size_t)end * RV_STEP_BYTES; at += RV_STEP_BYTES)
@@ -14,14 +15,31 @@ RV_INLINE void multiply_steps(const uint8_t *rows, const uint8_t *columns, int f
         __m256i halves[2] = {load_256(columns + at), load_256(columns + at + 32)};
         RV_UNROLL
         for (size_t i = 0; i < BLOCK_VECTORS; i++) {
-            __m256i row = _mm256_set1_epi32(load_32(rows + at + 4 * (i / 2)));
+            __m256i row = _mm256_set1_epi32(load_32(rows + at + 4 * (i / n_halves)));
             if (words)
                 ADD_IN_PLACE("vpaddd", _mm256_add_epi32, sums[i],
-                             _mm256_madd_epi16(row, halves[i % 2]));
+                             _mm256_madd_epi16(row, halves[i % n_halves]));
             else
                 ADD_IN_PLACE("vpaddw", _mm256_add_epi16, sums[i],
-                             _mm256_maddubs_epi16(row, halves[i % 2]));
+                             _mm256_maddubs_epi16(row, halves[i % n_halves]));
         }
+    }
+}
+
+/* The first steps add to `bias`, and later ones to what is there. */
+RV_INLINE void multiply_block(const uint8_t *rows, const uint8_t *columns, int first, int end,
+                              bool words, size_t n_halves, __m256i bias, uint32_t *out)
+{
+    __m256i sums[BLOCK_VECTORS];
+    RV_UNROLL
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+        sums[i] = _mm256_set1_epi16(words ? 0 : INT16_MIN);
+    multiply_steps(rows, columns, first, end, words, n_halves, sums);
+    RV_UNROLL
+    for (size_t i = 0; i < BLOCK_VECTORS; i++) {
+        __m256i wide = words ? sums[i] : _mm256_madd_epi16(sums[i], _mm256_set1_epi16(1));
+        uint32_t *to = out + RV_TILE / n_halves * i;
+        store_256(to, _mm256_add_epi32(first ? load_256(to) : bias, wide));
     }
 }
 
@@ -33,24 +51,16 @@ RV_INLINE void multiply_tiles(const rv_strip *job, bool words)
     const __m256i bias = _mm256_set1_epi32(words ? 0 : 65536 * (int32_t)rv_ceil_div(n_steps, run));
     for (size_t tile = 0; tile < (size_t)job->n_tiles; tile++) {
         const uint8_t *columns = job->columns + tile * job->group_stride;
+        const bool skips_corner = job->is_symmetric && tile + 1 == (size_t)job->n_tiles;
+        uint32_t *out = job->out + tile * RV_TILE_SUMS;
         for (int step = 0; step < n_steps; step += run) {
-            uint32_t *out = job->out + tile * RV_TILE_SUMS;
-            for (size_t row = 0; row < RV_TILE;
-                 row += BLOCK_ROWS, out += 8 * (size_t)BLOCK_VECTORS) {
-                __m256i sums[BLOCK_VECTORS];
-                RV_UNROLL
-                for (size_t i = 0; i < BLOCK_VECTORS; i++)
-                    sums[i] = _mm256_set1_epi16(words ? 0 : INT16_MIN);
-                multiply_steps(job->rows + 4 * row, columns, step, RV_MIN(step + run, n_steps),
-                               words, sums);
-                RV_UNROLL
-                for (size_t i = 0; i < BLOCK_VECTORS; i++) {
-                    __m256i wide =
-                        words ? sums[i] : _mm256_madd_epi16(sums[i], _mm256_set1_epi16(1));
-                    store_256(out + 8 * i,
-                              _mm256_add_epi32(step ? load_256(out + 8 * i) : bias, wide));
-                }
-            }
+            const int end = RV_MIN(step + run, n_steps);
+            if (skips_corner)
+                multiply_block(job->rows, columns, step, end, words, 1, bias, out);
+            for (size_t row = skips_corner ? BLOCK_VECTORS : 0; row < RV_TILE;
+                 row += BLOCK_VECTORS / 2)
+                multiply_block(job->rows + 4 * row, columns, step, end, words, 2, bias,
+                               out + row * RV_TILE);
         }
     }
 }
