@@ -42,9 +42,7 @@ RV_GPU_COMPILER([NVCC], [nvcc], [$with_cuda], [$CUDA_HOME/bin:/usr/local/cuda/bi
 AS_IF([test -n "$NVCC"], [
   rv_flags= rv_libs=
   for rv_arch in ${CUDA_ARCHS-75 80 90}; do
-    rv_own=$rv_arch
-    test $rv_arch = 90 && rv_own=90a # with Hopper's own instructions, which later cards lack
-    rv_flags="$rv_flags -gencode arch=compute_$rv_own,code=sm_$rv_own"
+    rv_flags="$rv_flags -gencode arch=compute_$rv_arch,code=sm_$rv_arch"
   done
   rv_flags="$rv_flags -gencode arch=compute_$rv_arch,code=compute_$rv_arch"
   # A packaged toolkit may keep its libraries with the system's, or under targets/.

@@ -71,12 +71,6 @@ static inline void *shared_memory()
     return emu_shared;
 }
 
-/* As on an A100, and on AMD's cards. */
-static inline int shared_limit()
-{
-    return (RV_EMULATED_GPU == 32 ? 163 : 64) << 10;
-}
-
 template <class Args>
 static void queue(void (*kernel)(Args), unsigned n_blocks, void *stream, const Args &args,
                   int shared_bytes = 0)
@@ -86,7 +80,7 @@ static void queue(void (*kernel)(Args), unsigned n_blocks, void *stream, const A
         Args args;
     } packed = {kernel, args};
     auto run = [](const void *c) { ((const call *)c)->kernel(((const call *)c)->args); };
-    assert(shared_bytes <= shared_limit());
+    assert(shared_bytes <= 64 << 10); /* all that AMD's cards and Turing have */
     emu_launch((emuStream_t)stream,
                {run, n_blocks, 256, RV_EMULATED_GPU == 64 ? 64 : 32, (size_t)shared_bytes}, &packed,
                sizeof packed);

@@ -50,7 +50,7 @@ def by_kernel(text, start):
 
 @pytest.mark.parametrize(
     ("arch", "instruction"),
-    [("sm_80", "IMMA.16832.S8.S8"), ("sm_90a", "IGMMA.64x64x32.S8.S8"), ("sm_75", "IDP.4A.S8.S8")],
+    [("sm_80", "IMMA.16832.S8.S8"), ("sm_90", "IMMA.16832.S8.S8"), ("sm_75", "IDP.4A.S8.S8")],
 )
 def test_cuda_machine_code(arch, instruction):
     listing = run(tool("cuobjdump"), "-sass", "-arch", arch, build_for("cuda") / "revis").stdout

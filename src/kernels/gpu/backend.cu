@@ -41,8 +41,7 @@ static size_t cell_count(const rv_gpu_cells &cells)
 static rv_gpu_fault launch_integers(void *stream, const rv_gpu_matrix_args *args)
 {
     size_t n_cells = cell_count(args->cells), n_steps = n_cells * args->n_segments * args->n_steps;
-    int bits = turn_bits(args->block),
-        n_staged = shared_limit() > RING_STEPS * STEP_BYTES ? RING_STEPS : 2;
+    int bits = turn_bits(args->block);
     rv_gpu_fault f =
         launch(bits == 4   ? turn<4>
                : bits == 8 ? turn<8>
@@ -50,7 +49,7 @@ static rv_gpu_fault launch_integers(void *stream, const rv_gpu_matrix_args *args
                blocks_for(n_steps * group_count(args->block) * RV_GPU_GROUP), stream, args);
     return f ? f
              : launch(multiply_integers, n_cells * blocks_per_cell(args->block), stream, args,
-                      n_staged * STEP_BYTES);
+                      STAGED_BYTES);
 }
 
 template <class Args>

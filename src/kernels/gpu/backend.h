@@ -27,7 +27,7 @@ enum {
 };
 
 /* Where half a step of an input's real parts lies, in vectors of 16 bytes. Its imaginary parts are
- * halves 2 and 3. Hopper's tensor cores read this order from shared memory by themselves. */
+ * halves 2 and 3. A warp so reads its fragments from shared memory without conflicts. */
 #define RV_GPU_VECTOR(input, half) ((input) / 8 * 32 + (half)*8 + (input) % 8)
 
 typedef struct {

@@ -8,12 +8,6 @@
 #include "kernels/gpu/squares.cuh"
 #include "kernels/gpu/turn.cuh"
 
-#ifdef HAS_TEAM_INSTRUCTIONS
-#include "kernels/gpu/hopper.cuh"
-#else
-#include "kernels/gpu/warps.cuh"
-#endif
-
 DEVICE double2 with_gains(double2 v, double2 a, double2 b)
 {
     double re = a.x * b.x + a.y * b.y, im = a.y * b.x - a.x * b.y;
@@ -88,12 +82,11 @@ KERNEL void multiply_integers(const rv_gpu_matrix_args args)
     corner block = {row * BLOCK_GROUPS, (number - (int)triangle(row)) * BLOCK_GROUPS};
     corner within = {warp_number / WARPS_ACROSS * WARP_ROWS,
                      warp_number % WARPS_ACROSS * WARP_COLUMNS};
-    multiplier m =
-        start_multiplier({(const uint4 *)args.panels + cell * n_steps * n_groups * GROUP_VECTORS,
-                          n_groups, n_steps, block, within});
+    const square place = {(const uint4 *)args.panels + cell * n_steps * n_groups * GROUP_VECTORS,
+                          n_groups, block, within};
     for (int segment = 0; segment < args.n_segments; segment++) {
         warp_sums sums = {};
-        multiply_segment(m, args.n_steps, sums);
+        multiply_segment(place, segment * args.n_steps, (segment + 1) * args.n_steps, sums);
         store_sums(args, cell, segment,
                    {afresh(block.row + within.row), afresh(block.column + within.column)}, sums);
     }

@@ -9,21 +9,19 @@
 #include <hip/hip_runtime.h>
 #define BACKEND_NAME "hip"
 #define GPU(name) hip##name
-#define SHARED_LIMIT hipDeviceAttributeMaxSharedMemoryPerBlock
 typedef hipDeviceProp_t device_properties;
 #else
 #include <cuda_runtime.h>
 #define BACKEND_NAME "cuda"
 #define GPU(name) cuda##name
-#define SHARED_LIMIT cudaDevAttrMaxSharedMemoryPerBlockOptin
 typedef cudaDeviceProp device_properties;
 #endif
 
 constexpr int THREADS = 256; /* in every block */
 
 #define KERNEL static __global__ __launch_bounds__(THREADS)
-#ifdef __CUDACC__ /* three blocks' points fit in a large card's shared memory, so their registers  \
-                     should too */
+/* Three blocks' points fit in a large card's shared memory, so their registers should too. */
+#ifdef __CUDACC__
 #define FFT_KERNEL static __global__ __launch_bounds__(THREADS, IS_SHARED ? 3 : 1)
 #else
 #define FFT_KERNEL KERNEL
@@ -41,15 +39,6 @@ DEVICE void *shared_memory()
 {
     extern __shared__ __attribute__((aligned(128))) uint4 dynamic[];
     return dynamic;
-}
-
-/* The most that a block can ask for, on the device that was last chosen. */
-static int shared_limit()
-{
-    int device = 0, bytes = 0;
-    (void)GPU(GetDevice)(&device);
-    (void)GPU(DeviceGetAttribute)(&bytes, SHARED_LIMIT, device);
-    return bytes;
 }
 
 template <class Args>
