@@ -74,8 +74,8 @@ hid_t rv_h5_dataset(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
 hid_t rv_h5_deflated(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
                      const hsize_t *chunk, const void *fill);
 
-/* The same, with room for all its chunks in order from `first_byte` of the file. The caller writes
- * every one there itself, from any thread. */
+/* A dataset of plain chunks, with room for them all in order from `first_byte` of the file. The
+ * caller writes every one there itself, from any thread. */
 hid_t rv_h5_reserve(rv_h5 *h5, const char *name, hid_t type, rv_h5_shape shape,
                     const hsize_t *chunk, int64_t *first_byte);
 

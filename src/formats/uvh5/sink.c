@@ -219,18 +219,23 @@ typedef struct {
     bool any_empty;
 } digest;
 
-static rv_status write_values(const uvh5_sink *sink, const rv_tile *tile, digest *d, rv_error *err)
+static digest digest_of(const uvh5_sink *sink, const rv_tile *tile)
+{
+    digest d = {.value_sum = rv_sum_of(tile->values, sink->tile_values * sink->value_bytes, 0)};
+    if (!tile->weights)
+        return d;
+    d.weight_sum = rv_sum_of(tile->weights, sink->weights.bytes, 0);
+    int any_empty = 0;
+    for (size_t i = 0; i < sink->tile_values; i++)
+        any_empty |= tile->weights[i] == 0;
+    d.any_empty = any_empty;
+    return d;
+}
+
+static rv_status write_values(const uvh5_sink *sink, const rv_tile *tile, rv_error *err)
 {
     const rv_output *output = sink->base.output;
     size_t bytes = sink->tile_values * sink->value_bytes;
-    d->value_sum = rv_sum_of(tile->values, bytes, 0);
-    if (tile->weights) {
-        d->weight_sum = rv_sum_of(tile->weights, sink->weights.bytes, 0);
-        int any_empty = 0;
-        for (size_t i = 0; i < sink->tile_values; i++)
-            any_empty |= tile->weights[i] == 0;
-        d->any_empty = any_empty;
-    }
     int64_t n_across = (int64_t)output->axes->n_bands * output->axes->n_chans / output->tile_chans;
     int64_t chunk_rows = (int64_t)sink->base.layout.n_rows * output->tile_integrations;
     int64_t chunk =
@@ -244,8 +249,10 @@ static rv_status uvh5_write(rv_sink *base, const rv_tile *tile, rv_error *err)
 {
     uvh5_sink *sink = (uvh5_sink *)base;
     digest d = {0};
-    if (sink->order.kind == RV_ALL_BASELINES)
-        RV_TRY(write_values(sink, tile, &d, err));
+    if (sink->order.kind == RV_ALL_BASELINES) {
+        d = digest_of(sink, tile);
+        RV_TRY(write_values(sink, tile, err));
+    }
     pthread_mutex_lock(&sink->lock);
     rv_h5_check(&sink->h5, 0); /* silences the library in this thread */
     if (sink->order.kind == RV_ALL_BASELINES) {
