@@ -4,7 +4,6 @@
 #include "cli/options.h"
 #include "cli/print.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -360,15 +359,16 @@ static error_t parse(int key, char *text, struct argp_state *state)
 /* Appends the path of a file in `directory`, as a shell needs it. */
 static void append_path(char *line, size_t size, const char *directory, const char *name)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s%s%s%s", strchr("-@", *directory) ? "./" : "", directory,
-             rv_ends_with(directory, "/") ? "" : "/", name);
-    FILE *stream = fmemopen(line, size - 1, "a");
-    if (!stream)
-        return;
-    fputc(' ', stream);
-    rv_quote(stream, path);
-    fclose(stream);
+    char *joined = rv_join_path(directory, name);
+    char *path = joined ? rv_format("%s%s", strchr("-@", *directory) ? "./" : "", joined) : NULL;
+    FILE *stream = path ? fmemopen(line, size - 1, "a") : NULL;
+    if (stream) {
+        fputc(' ', stream);
+        rv_quote(stream, path);
+        fclose(stream);
+    }
+    free(path);
+    free(joined);
 }
 
 /* A capture cannot be correlated without what its packets leave unsaid. */
