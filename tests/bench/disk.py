@@ -54,9 +54,8 @@ def simulate(kind, folder, *options):
 def legacy(folder):
     simulate("mwa", folder)
     [first] = folder.glob("*.dat")
-    obsid, gps, channel = first.name.split("_")
-    for second in range(1, 6):
-        shutil.copy(first, folder / f"{obsid}_{int(gps) + second}_{channel}")
+    for name in timing.names_of_seconds(first, 6)[1:]:
+        shutil.copy(first, folder / name)
     names = timing.facts_of(run(REVIS, "inspect", folder, "--json"))["antennas"]
     for n in (2, 128):
         job = [folder, "-t1s", "-c4", "--select-antennas", ",".join(names[:n])]

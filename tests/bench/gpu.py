@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from timing import CORES, REVIS, run
+from timing import CORES, REVIS, names_of_seconds, run
 
 DEVICE, WANTED = sys.argv[2], sys.argv[3:]
 RUNS, MWA_SECONDS = 3, 16
@@ -53,9 +53,8 @@ def legacy_sky(scratch, bands, n_seconds):
     sky = scratch / "sky"
     revis("simulate", "mwa", "-o", sky, f"--bands={bands}")
     for path in list(sky.glob("*.dat")):
-        obsid, gps, channel = path.name.split("_")
-        for second in range(1, n_seconds):
-            (sky / f"{obsid}_{int(gps) + second}_{channel}").symlink_to(path)
+        for name in names_of_seconds(path, n_seconds)[1:]:
+            (sky / name).symlink_to(path)
     return sky
 
 

@@ -41,9 +41,8 @@ def ten_seconds_of(sky):
     longer.mkdir()
     shutil.copy(next(sky.glob("*.metafits")), longer)
     first = next(sky.glob("*.dat"))
-    obsid, gps, channel = first.name.split("_")
-    for second in range(10):
-        (longer / f"{obsid}_{int(gps) + second}_{channel}").symlink_to(first)
+    for name in timing.names_of_seconds(first, 10):
+        (longer / name).symlink_to(first)
     return longer
 
 

@@ -24,9 +24,8 @@ def legacy(folder, lost=0):
         blocks = np.memmap(first, "u1", "r+").reshape(20, 500, 8, 16, 4, 64)
         for block, chans, inputs in np.argwhere(np.random.default_rng(1).random((20, 8, 4)) < lost):
             blocks[block, :, chans, :, inputs] = 0
-    obsid, gps, channel = first.name.split("_")
-    for second in range(1, MWA_SECONDS):
-        (folder / f"{obsid}_{int(gps) + second}_{channel}").symlink_to(first)
+    for name in timing.names_of_seconds(first, MWA_SECONDS)[1:]:
+        (folder / name).symlink_to(first)
     return [first]
 
 

@@ -48,6 +48,12 @@ def facts_of(done):
     return json.loads(done.text[done.text.index("{\n") :])
 
 
+def names_of_seconds(first, n_seconds):
+    """A legacy file's own name, and those of the seconds after it."""
+    obsid, gps, channel = first.name.split("_")
+    return [f"{obsid}_{int(gps) + second}_{channel}" for second in range(n_seconds)]
+
+
 def floor_s(*arguments):
     return float(run(FLOORS, *arguments).text)
 
