@@ -2,7 +2,7 @@
 
 #include "pipeline/weights.h"
 
-enum { N_GROUPS = 4, N_CHANS = 6, N_SPECTRA = 12, MAX_LENGTH = 8 };
+enum { N_GROUPS = 4, N_CHANS = 6, N_SPECTRA = 140, MAX_LENGTH = 8 };
 
 typedef struct {
     rv_block block;
