@@ -64,13 +64,19 @@ RV_INLINE void add_to(float *sums, floats same, floats crossed)
     store(sums, plus_product(add(load(sums), kept), moved, each(1, -1)));
 }
 
-/* Two rows against `n_columns`, of which the last two may be the rows themselves. Spectra come from
- * the last level of cache, so that block also asks for the rows' next group. */
+enum { SUMS_AHEAD = 32 }; /* groups */
+
+/* Two rows against `n_columns`, of which the last two may be the rows themselves. Spectra and sums
+ * come from the last level of cache, so that block also asks for the rows' next group, and every
+ * block for later sums. */
 RV_INLINE void multiply_block(const float *a, const float *b, size_t n_columns, bool ends_row,
                               size_t next, size_t stride, float *sums)
 {
     floats same[8] = {{0}}, crossed[8] = {{0}};
     const size_t diagonal = ends_row ? 2 * n_columns - 4 : 8;
+    RV_UNROLL
+    for (size_t i = 0; i < 2 * n_columns; i++)
+        __builtin_prefetch(sums + (SUMS_AHEAD + i) * GROUP);
     for (size_t at = 0; at < next; at += stride) {
         floats x[2] = {load(a + at), load(a + next + at)}, y[4];
         floats swapped[2] = {swap_halves(x[0]), swap_halves(x[1])};
