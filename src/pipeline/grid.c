@@ -17,6 +17,8 @@ enum {
     LONG_SLICE_BYTES = 32 << 20,
     SHORT_SLICE_BYTES = 4 << 20,
     CACHED_SLICE_BYTES = 2 << 20, /* for few adjacent inputs, where reading is most of the work */
+    MAX_CACHED_INPUTS = 64,       /* up to this many, a slice is shorter if its sums are small */
+    SLICE_TO_SUMS = 16,           /* the ratio of their bytes */
     MAX_WEIGHED = 1 << 21,        /* spectra of all loss groups, in one slice */
     LANE_CHANS = 16,
 };
@@ -101,8 +103,12 @@ rv_grid rv_grid_make(const rv_axes *axes, const rv_source *source, rv_lanes lane
     bool alone = axes->n_recorded > 1 || axes->cut_spectrum || grid.n_slices > 1 || shifts ||
                  rv_source_is_live(source);
     grid.tile_integrations = alone ? 1 : (int)rv_clamp(batch, 1, MAX_BATCH);
-    if (!many && axes->obs->inputs_adjacent && grid.tile_integrations == 1)
-        cut_slices(&grid, RV_MIN(longest_slice(axes, source, CACHED_SLICE_BYTES), max_spectra));
+    if (rv_axes_n_inputs(axes) <= MAX_CACHED_INPUTS && axes->obs->inputs_adjacent &&
+        grid.tile_integrations == 1) {
+        int64_t bytes = rv_clamp(many ? SLICE_TO_SUMS * chan_bytes * grid.tile_chans : 0,
+                                 CACHED_SLICE_BYTES, LONG_SLICE_BYTES);
+        cut_slices(&grid, RV_MIN(longest_slice(axes, source, (double)bytes), max_spectra));
+    }
     rv_grid_narrow(&grid, (rv_span){0, axes->n_integrations}, (rv_span){0, axes->n_bands}, 0);
     return grid;
 }
